@@ -1,0 +1,119 @@
+"""Counting events into bins of time and space."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spikemot_snn.errors import InputError
+from spikemot_snn.events.columns import Array, EventsLike, SensorSize, check_sensor, raw_columns, refuse_event
+from spikemot_snn.events.compiled import kernel
+
+MAX_VOXEL_BYTES = 2**33
+
+
+@kernel
+def count_run(
+    t: Array, x: Array, y: Array, p: Array, first: int, start: int, end: int, counts: Array, ceiling: int
+) -> tuple[int, int]:
+    """Count events from `first` into `counts [2, H, W]`, until one is outside `[start, end)` or is faulty.
+
+    Returns that event's index and the latest time counted.
+    """
+    # Unsigned arithmetic tests both ends of a range at once, and spares numba's check for negative indices.
+    height, width = np.uint64(counts.shape[1]), np.uint64(counts.shape[2])
+    cells = counts.reshape(-1)
+    latest = start
+    for i in range(np.uint64(first), np.uint64(len(t))):
+        time, column, row, sign = t[i], np.uint64(x[i]), np.uint64(y[i]), np.int64(p[i])
+        if time < start or time >= end or column >= width or row >= height or np.uint64(sign + 1) > np.uint64(2):
+            return np.int64(i), latest  # type: ignore[return-value]
+        cell = (np.uint64(sign > 0) * height + row) * width + column
+        cells[cell] += np.uint8(cells[cell] < ceiling)
+        latest = max(latest, time)
+    return len(t), latest
+
+
+@kernel
+def pool_counts(counts: Array, pool: int, pooled: Array) -> None:
+    """Sum squares of `pool` pixels of `counts [2, H, W]` into `pooled`, saturating."""
+    height, width = counts.shape[1:]
+    sums = np.zeros(pooled.shape[2] * pool, np.uint16)
+    for channel in range(2):
+        for row in range(pooled.shape[1]):
+            sums[:] = 0
+            for source in range(row * pool, min(row * pool + pool, height)):
+                line = counts[channel, source]
+                for i in range(width):
+                    sums[i] += line[i]
+            target = pooled[channel, row]
+            if pool == 2:  # A constant stride vectorises.
+                for i in range(len(target)):
+                    target[i] = min(np.uint16(sums[2 * i] + sums[2 * i + 1]), np.uint16(255))
+            else:
+                for i in range(len(target)):
+                    total = 0
+                    for j in range(pool):
+                        total += sums[i * pool + j]
+                    target[i] = min(total, 255)
+
+
+@kernel
+def _count_bins(
+    t: Array, x: Array, y: Array, p: Array, start: int, end: int, step: int, voxel: Array, ceiling: int
+) -> int:
+    """Fill `voxel`, and return the index of a faulty event or -1."""
+    i = 0
+    while i < len(t):
+        if start <= t[i] < end:
+            index = (t[i] - start) // step
+            opens = start + index * step
+            stop, _ = count_run(t, x, y, p, i, opens, min(opens + step, end), voxel[index], ceiling)
+            if stop == i:
+                return i
+            i = stop
+        else:
+            i += 1
+    return -1
+
+
+def pooled_shape(sensor_size: SensorSize, pool: int) -> tuple[int, int, int]:
+    if not 1 <= pool <= 256:
+        raise InputError(f"pool must be 1 to 256 pixels, not {pool}")
+    return 2, -(-sensor_size[1] // pool), -(-sensor_size[0] // pool)
+
+
+def bin_events(
+    events: EventsLike,
+    sensor_size: tuple[int, ...],
+    start_us: int,
+    bin_us: int,
+    bins: int,
+    pool: int = 1,
+    *,
+    binary: bool = False,
+    end_us: int | None = None,
+) -> NDArray[np.uint8]:
+    """Counts of shape `[bins, 2, ceil(H / pool), ceil(W / pool)]`, which stop at 255. Channel 0 is OFF and 1 is ON.
+
+    Bin k is `[start_us + k * bin_us, start_us + (k + 1) * bin_us)`. Events may come in any order. Those outside
+    every bin, or from `end_us` on, are left out. With `binary`, a cell is 1 where it has any event.
+    """
+    width, height = size = check_sensor(sensor_size)
+    shape = pooled_shape(size, pool)
+    if bin_us < 1 or bins < 0:
+        raise InputError(f"cannot make {bins} bins of {bin_us} µs")
+    if int(bins) * 2 * height * width > MAX_VOXEL_BYTES:
+        raise InputError(f"{bins:,} bins of {width}x{height} pixels exceed 8 GiB; use a shorter span or longer bins")
+    t, x, y, p = raw_columns(events)
+    start, step = int(start_us), int(bin_us)
+    end = start + int(bins) * step
+    end = end if end_us is None else min(end, int(end_us))
+    voxel = np.zeros((bins, 2, height, width), np.uint8)
+    fault = _count_bins(t, x, y, p, start, end, step, voxel, 1 if binary else 255)
+    if fault >= 0:
+        refuse_event(x, y, p, fault, size)
+    if pool == 1:
+        return voxel
+    pooled = np.empty((bins, *shape), np.uint8)
+    for counts, target in zip(voxel, pooled, strict=True):
+        pool_counts(counts, pool, target)
+    return np.minimum(pooled, 1, out=pooled) if binary else pooled
