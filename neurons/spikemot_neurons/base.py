@@ -1,0 +1,208 @@
+"""What the layers share: their parameters, the checks on a call, and the choice of kernel."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from . import ops, reference
+from .dynamics import GIVEN
+from .layout import channel_axis, state_dtype
+from .surrogates import Curve, Surrogate, as_surrogate
+from .variant import THRESHOLD, Variant
+
+Setting = float | Sequence[float] | Tensor
+"""One number for the whole layer, or one for each channel."""
+
+State = TypeVar("State", bound=tuple[Tensor, ...])
+
+
+def _checked(name: str, setting: Setting) -> Tensor:
+    try:
+        value = torch.as_tensor(setting, dtype=torch.float64, device="cpu").detach().squeeze().clone()
+    except (TypeError, ValueError, RuntimeError):
+        raise ValueError(f"{name} must be a number or one number per channel, got {setting!r}") from None
+    if value.dim() > 1 or not value.numel():
+        raise ValueError(f"{name} must be a number or one number per channel, got shape {tuple(value.shape)}")
+    valid = value.isfinite() & (value >= 0 if name == "gain" else value > 0)
+    if not valid.all():
+        least = "zero or more" if name == "gain" else "positive"
+        raise ValueError(f"{name} must be finite and {least}, got {value[~valid][0].item()}")
+    return value
+
+
+class Neuron(nn.Module, Generic[State]):
+    """A layer of spiking neurons that holds no state: it takes one, and returns the next.
+
+    A fixed setting stays in float64 whatever the module is cast to, and is not in the `state_dict`. A learned one is
+    the parameter `log_<name>`, so that no optimiser step can make it negative.
+    """
+
+    state_type: type[State]
+
+    def __init__(
+        self,
+        model: int,
+        settings: Mapping[str, Setting],
+        surrogate: str | Surrogate,
+        learn: bool | Collection[str],
+        detach_reset: bool,
+        fused: bool,
+    ) -> None:
+        super().__init__()
+        self.fused = fused
+        self.learned = self.names_to_learn(learn, settings)
+        self._fixed = {name: _checked(name, setting) for name, setting in settings.items()}
+        self.channels = self._count_channels(self._fixed)
+        for name in self.learned:
+            if not self._fixed[name].all():
+                raise ValueError(f"{name} must start above zero to be learned")
+            self.register_parameter(f"log_{name}", nn.Parameter(self._fixed[name].log().to(torch.get_default_dtype())))
+        self._variant = Variant(model, detach_reset=bool(detach_reset))
+        self.configure(surrogate=surrogate)
+
+    @staticmethod
+    def names_to_learn(learn: bool | Collection[str], names: Collection[str]) -> tuple[str, ...]:
+        """The settings that `learn` selects, in their own order."""
+        if isinstance(learn, bool):
+            return tuple(names) if learn else ()
+        chosen = {learn} if isinstance(learn, str) else set(learn)
+        if unknown := chosen - set(names):
+            raise ValueError(f"cannot learn {', '.join(sorted(unknown))}: choose from {', '.join(names)}")
+        return tuple(name for name in names if name in chosen)
+
+    @staticmethod
+    def _count_channels(values: Mapping[str, Tensor]) -> int:
+        counts = {name: value.numel() for name, value in values.items() if value.dim()}
+        if len(set(counts.values())) > 1:
+            raise ValueError(f"per-channel settings differ in length: {counts}")
+        return max(counts.values(), default=1)
+
+    def configure(
+        self, *, surrogate: str | Surrogate | None = None, detach_reset: bool | None = None, **settings: Setting
+    ) -> None:
+        """Change settings of a layer that is already built."""
+        if unknown := settings.keys() - self._fixed.keys():
+            raise ValueError(f"{type(self).__name__} has no setting {', '.join(sorted(unknown))}")
+        values = self._fixed | {name: _checked(name, setting) for name, setting in settings.items()}
+        for name in settings.keys() & self.learned:
+            parameter = self.get_parameter(f"log_{name}")
+            if values[name].shape not in ((), parameter.shape) or not values[name].all():
+                raise ValueError(f"{name} is learned, so it must stay positive and of shape {tuple(parameter.shape)}")
+            values[name] = values[name].expand(parameter.shape)
+            parameter.detach().copy_(values[name].log())
+        self.channels, self._fixed = self._count_channels(values), values
+        if surrogate is not None:
+            self._surrogate = as_surrogate(surrogate)
+            self._variant = self._variant._replace(
+                curve=self._surrogate.code if isinstance(self._surrogate, Curve) else GIVEN
+            )
+        if detach_reset is not None:
+            self._variant = self._variant._replace(detach_reset=bool(detach_reset))
+        self._tables: dict[tuple[torch.dtype, torch.device], Tensor] = {}
+
+    @property
+    def surrogate(self) -> Surrogate:
+        """The function that stands in for a spike's derivative."""
+        return self._surrogate
+
+    @property
+    def detach_reset(self) -> bool:
+        """Whether gradients ignore a spike's effect on its own neuron."""
+        return self._variant.detach_reset
+
+    def value(self, name: str) -> Tensor:
+        """A setting as it stands now, with a gradient if it is learned."""
+        if name not in self.learned:
+            return self._fixed[name].clone()
+        logarithm: Tensor = getattr(self, f"log_{name}")
+        return logarithm.to(state_dtype(logarithm.dtype)).exp()
+
+    def coefficients(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The decay, refractory decay, gain and threshold that `dynamics.step` takes."""
+        raise NotImplementedError
+
+    def _build_table(self, dtype: torch.dtype, device: torch.device) -> Tensor:
+        curve = self._surrogate.coefficients if isinstance(self._surrogate, Curve) else (0.0, 0.0)
+        rows = (*self.coefficients(), *torch.tensor(curve, dtype=torch.float64, device="cpu"))
+        return torch.stack([row.to(dtype).to(device, non_blocking=True).expand(self.channels) for row in rows])
+
+    def _table(self, x: Tensor) -> Tensor:
+        key = state_dtype(x.dtype), x.device
+        if self.learned or torch.compiler.is_compiling():
+            return self._build_table(*key)
+        if key not in self._tables:
+            with torch.inference_mode(False):  # Training may follow, and cannot save an inference tensor.
+                self._tables[key] = self._build_table(*key)
+        return self._tables[key]
+
+    def _check_state(self, state: Any, x: Tensor) -> None:
+        fields = self.state_type._fields  # type: ignore[attr-defined]
+        if not isinstance(state, tuple | list) or len(state) != len(fields):
+            raise ValueError(f"state must be a {self.state_type.__name__}({', '.join(fields)}) or None")
+        shape, device = x.shape[1:], x.device
+        for part in state:
+            if not isinstance(part, Tensor):
+                raise ValueError(f"state must hold tensors, got {type(part).__name__}")
+            if part.shape != shape:
+                raise ValueError(
+                    f"state has shape {tuple(part.shape)} but one step of the input has {tuple(shape)}; "
+                    "reset the state to start a new sequence"
+                )
+            if part.device != device:
+                raise ValueError(f"state is on {part.device} but the input is on {device}")
+
+    def run(self, x: Tensor, state: Sequence[Tensor] | None, trace: bool) -> ops.Outputs:
+        """What `forward` and `trace` compute, as one flat tuple."""
+        if not isinstance(x, Tensor) or not x.dim() or x.is_complex():
+            raise ValueError("the input must be a real tensor with time as its first axis")
+        if not x.is_floating_point():
+            x = x.to(torch.get_default_dtype())
+        if self.channels > 1 and (x.dim() < 2 or x.shape[channel_axis(x.dim())] != self.channels):
+            raise ValueError(
+                f"the layer has {self.channels} channels, but the input [T, B, C, ...] is {tuple(x.shape)}"
+            )
+        voltage = refractory = None
+        if state is not None:
+            self._check_state(state, x)
+            voltage, refractory = state if len(state) == 2 else (state[0], None)
+        variant = self._variant._replace(trace=True) if trace else self._variant
+        table = self._table(x)
+        if not (self.fused and ops.has_kernel(x)):
+            return reference.run(x, voltage, refractory, table, self._surrogate, variant)
+        if x.dtype is torch.float16 and x.is_cpu:  # numba has no float16.
+            spikes, membrane, voltage, refractory = self.run(x.float(), state, trace)
+            return spikes.half(), membrane, voltage, refractory
+        slopes = None
+        if variant.curve == GIVEN and torch.is_grad_enabled():
+            with torch.no_grad():
+                membrane = ops.run(x, voltage, refractory, table, None, variant._replace(trace=True))[1]
+                assert membrane is not None
+                slopes = self._surrogate(membrane.sub_(reference.along_channels(table[THRESHOLD], x)))
+            if not isinstance(slopes, Tensor) or (slopes.shape, slopes.device) != (x.shape, x.device):
+                raise ValueError("a surrogate must return a tensor of its argument's shape, on its device")
+        return ops.run(x, voltage, refractory, table, slopes, variant)
+
+    def _state(self, voltage: Tensor, refractory: Tensor | None) -> State:
+        parts: Any = (voltage,) if refractory is None else (voltage, refractory)
+        return self.state_type(*parts)
+
+    def forward(self, x: Tensor, state: State | None = None) -> tuple[Tensor, State]:
+        """Spikes for an input of [T, ...], and the state to go on from. A state of None is rest."""
+        spikes, _, voltage, refractory = self.run(x, state, False)
+        return spikes, self._state(voltage, refractory)
+
+    def trace(self, x: Tensor, state: State | None = None) -> tuple[Tensor, Tensor, State]:
+        """As `forward`, with each step's membrane potential (before any reset) between the spikes and the state."""
+        spikes, membrane, voltage, refractory = self.run(x, state, True)
+        assert membrane is not None
+        return spikes, membrane, self._state(voltage, refractory)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_tables": {}}  # They are keyed by device, which loading may change.
+
+    def extra_repr(self) -> str:
+        values = {name: self.value(name) for name in self._fixed}
+        parts = [f"{name}=[{len(v)} channels]" if v.dim() else f"{name}={v.item():.4g}" for name, v in values.items()]
+        return ", ".join(parts + ([f"learn={self.learned}"] if self.learned else []))

@@ -1,0 +1,103 @@
+"""Small numba primitives that LLVM can vectorise: raw memory, bfloat16 and a float32 exponential."""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
+
+_LOG2_E = np.float32(1 / math.log(2))
+_LN2_HIGH = np.float32(0.693359375)  # Few enough bits for its multiples to be exact.
+_LN2_LOW = np.float32(math.log(2) - 0.693359375)
+_ROUNDER = np.float32(
+    1.5 * 2**23 + 127
+)  # Adding it leaves the nearest integer, biased as an exponent, in the low bits.
+_SMALLEST_POWER = np.float32(-60)  # Far below any useful slope, and clear of slow subnormal numbers.
+_TAYLOR = tuple(np.float32(1 / math.factorial(order)) for order in range(7))
+
+
+@intrinsic
+def pointer(context: Any, address: Any, element: Any) -> Any:
+    """The memory at a tensor's `data_ptr()`. Unlike an array, it costs nothing to pass and has no index checks."""
+    result = types.CPointer(element.instance_type)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(result))
+
+    return result(types.intp, element), generate
+
+
+@intrinsic(prefer_literal=True)
+def local(context: Any, size: Any, element: Any) -> Any:
+    """A buffer on the stack, which the compiler knows to overlap nothing."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        buffer = cgutils.alloca_once(builder, context.get_value_type(element.instance_type), size.literal_value)
+        buffer.align = 64
+        return buffer
+
+    return types.CPointer(element.instance_type)(size, element), generate
+
+
+@intrinsic
+def _shifted_to_float(context: Any, bits: Any, shift: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(builder.shl(*arguments), ir.FloatType())
+
+    return types.float32(types.uint32, types.uint32), generate
+
+
+@intrinsic
+def _bits(context: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], ir.IntType(32))
+
+    return types.uint32(types.float32), generate
+
+
+def load(memory: Any, index: int) -> Any:
+    """`memory[index]`, where 16-bit memory holds bfloat16. Compiled code only."""
+    raise NotImplementedError
+
+
+def store(memory: Any, index: int, value: Any) -> None:
+    """`memory[index] = value`, where 16-bit memory holds bfloat16. Compiled code only."""
+    raise NotImplementedError
+
+
+@overload(load, jit_options={"forceinline": True}, strict=False)
+def _load(memory: Any, index: Any) -> Any:
+    if memory.dtype == types.uint16:
+        return lambda memory, index: _shifted_to_float(memory[index], 16)
+    return lambda memory, index: memory[index]
+
+
+@overload(store, jit_options={"forceinline": True}, strict=False)
+def _store(memory: Any, index: Any, value: Any) -> Any:
+    def plain(memory: Any, index: Any, value: Any) -> None:
+        memory[index] = value
+
+    def nearest_even(memory: Any, index: Any, value: Any) -> None:
+        bits = _bits(value)
+        rounded = np.uint32(bits + np.uint32(0x7FFF) + (bits >> np.uint32(16) & np.uint32(1))) >> np.uint32(16)
+        memory[index] = np.uint16(rounded) if value == value else np.uint16(0x7FC0)
+
+    return nearest_even if memory.dtype == types.uint16 else plain
+
+
+@njit(forceinline=True, fastmath={"contract"})
+def exp(x: Any) -> Any:
+    """`exp(x)` for x <= 0. A call to libm would keep the loop around it from being vectorised."""
+    if isinstance(x, np.float64):
+        return math.exp(x)
+    else:
+        x = _SMALLEST_POWER if x < _SMALLEST_POWER else x  # `max` could swallow a NaN.
+        shifted = x * _LOG2_E + _ROUNDER
+        power = shifted - _ROUNDER
+        rest = x - power * _LN2_HIGH - power * _LN2_LOW
+        c0, c1, c2, c3, c4, c5, c6 = _TAYLOR
+        series = c0 + rest * (c1 + rest * (c2 + rest * (c3 + rest * (c4 + rest * (c5 + rest * c6)))))
+        return series * _shifted_to_float(_bits(shifted), 23)

@@ -1,0 +1,215 @@
+"""The kernels as differentiable torch operations.
+
+`torch.ops.spikemot.neuron` is what `torch.compile` and `torch.export` see. Eager calls reach the same code through an
+autograd function, because dispatching a custom op takes longer than a small layer does.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import cpu
+from .dynamics import GIVEN, SRM
+from .layout import Layout, allocate, arrange, cached_plan, plan, state_dtype
+from .variant import LEARNABLE_ROWS, ROWS, Variant
+
+Outputs = tuple[Tensor, Tensor | None, Tensor, Tensor | None]
+"""Spikes, membrane potentials if traced, the last voltage, and an SRM's last refractory signal."""
+
+_HAS_TRITON = find_spec("triton") is not None
+
+
+def has_kernel(x: Tensor) -> bool:
+    """Whether a fused kernel runs on this tensor's device."""
+    return x.is_cpu or (x.is_cuda and _HAS_TRITON)
+
+
+@cache
+def _gpu() -> Any:
+    return import_module(".gpu", __package__)
+
+
+def _kernels(x: Tensor) -> Any:
+    return cpu if x.is_cpu else _gpu()
+
+
+def _as_state(tensor: Tensor | None, layout: Layout, real: torch.dtype) -> Tensor | None:
+    return None if tensor is None else arrange(tensor, layout.step_strides, real)
+
+
+def simulate(x: Tensor, voltage: Tensor | None, refractory: Tensor | None, table: Tensor, variant: Variant) -> Outputs:
+    """The forward pass, without autograd. The caller has checked shapes and devices."""
+    layout = cached_plan(x.shape, x.stride())
+    shape, strides, step_shape, step_strides, neurons, _ = layout
+    dtype = x.dtype
+    real = state_dtype(dtype)
+    outputs = (
+        allocate(x, shape, strides, dtype),
+        allocate(x, shape, strides, real) if variant.trace else None,
+        allocate(x, step_shape, step_strides, real),
+        allocate(x, step_shape, step_strides, real) if variant.model == SRM else None,
+    )
+    if neurons:
+        inputs = (
+            arrange(x, strides, dtype),
+            _as_state(voltage, layout, real),
+            _as_state(refractory, layout, real),
+            table,
+        )
+        _kernels(x).forward(variant, layout, table.shape[1], inputs + outputs)
+    return outputs
+
+
+def differentiate(
+    saved: Sequence[Any], gradients: Sequence[Tensor | None], variant: Variant, needed: Sequence[bool]
+) -> tuple[Tensor | None, ...]:
+    """From the gradients of `Outputs` to those of the input, the first state and the table."""
+    x, voltage, refractory, table, slopes = saved
+    d_spikes, d_membrane, d_voltage, d_refractory = gradients
+    layout = cached_plan(x.shape, x.stride())
+    shape, strides, step_shape, step_strides, neurons, channel_stride = layout
+    dtype, channels = x.dtype, table.shape[1]
+    real = state_dtype(dtype)
+    if d_spikes is None:
+        d_spikes = x.new_zeros(()).expand(shape)
+    if d_spikes.stride(0) or not shape[0]:
+        d_spikes, d_spikes_stride = arrange(d_spikes, strides, dtype), neurons
+    else:  # A sum or mean over time sends the same gradient to every step.
+        d_spikes, d_spikes_stride = arrange(d_spikes[0], step_strides, dtype), 0
+    if d_membrane is not None:
+        d_membrane = arrange(d_membrane, strides, real)
+    elif variant.trace:
+        variant = variant._replace(trace=False)
+    d_x = allocate(x, shape, strides, dtype)
+    d_first_voltage = allocate(x, step_shape, step_strides, real) if needed[1] else None
+    d_first_refractory = allocate(x, step_shape, step_strides, real) if needed[2] else None
+    d_neurons = allocate(x, (LEARNABLE_ROWS, neurons), (neurons, 1), real) if needed[3] else None
+    if neurons:
+        tensors = (
+            arrange(x, strides, dtype), _as_state(voltage, layout, real), _as_state(refractory, layout, real), table,
+            None if slopes is None else arrange(slopes, strides, real),
+            d_spikes, d_membrane, _as_state(d_voltage, layout, real), _as_state(d_refractory, layout, real),
+            d_x, d_first_voltage, d_first_refractory, d_neurons,
+        )  # fmt: skip
+        _kernels(x).backward(variant, layout, channels, d_spikes_stride, tensors)
+    d_table = None
+    if d_neurons is not None:
+        d_table = torch.zeros_like(table)
+        if neurons:
+            by_channel = d_neurons.view(LEARNABLE_ROWS, -1, channels, channel_stride if channels > 1 else neurons)
+            torch.sum(by_channel, (1, 3), out=d_table[:LEARNABLE_ROWS])
+    return d_x, d_first_voltage, d_first_refractory, d_table
+
+
+class _Neuron(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Any, voltage: Any, refractory: Any, table: Any, slopes: Any, variant: Variant) -> Outputs:
+        ctx.save_for_backward(x, voltage, refractory, table, slopes)
+        ctx.set_materialize_grads(False)
+        ctx.variant = variant
+        return simulate(x, voltage, refractory, table, variant)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+        if torch.is_grad_enabled():
+            raise RuntimeError("the fused kernels have no second derivative; build the layer with fused=False")
+        return *differentiate(ctx.saved_tensors, gradients, ctx.variant, ctx.needs_input_grad), None, None
+
+
+def run(
+    x: Tensor, voltage: Tensor | None, refractory: Tensor | None, table: Tensor, slopes: Tensor | None, variant: Variant
+) -> Outputs:
+    """The differentiable forward pass. `slopes` holds a surrogate that the kernels cannot compute themselves."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        spikes, membrane, last_voltage, last_refractory = neuron(x, voltage, refractory, table, slopes, *variant)
+        return (
+            spikes,
+            membrane if variant.trace else None,
+            last_voltage,
+            last_refractory if variant.model == SRM else None,
+        )
+    if torch.is_grad_enabled():
+        return _Neuron.apply(x, voltage, refractory, table, slopes, variant)  # type: ignore[no-any-return]
+    return simulate(x, voltage, refractory, table, variant)
+
+
+def _filled(x: Tensor, tensors: Sequence[Tensor | None]) -> Any:
+    """A custom op cannot return None, so an empty tensor stands for it."""
+    return tuple(x.new_empty(0) if tensor is None else tensor for tensor in tensors)
+
+
+def _check(x: Tensor, states: Sequence[Tensor | None], sequences: Sequence[Tensor | None], table: Tensor) -> None:
+    """The kernels trust their addresses, and anyone can call a registered op."""
+    expected = [(tensor, x.shape[1:]) for tensor in states] + [(tensor, x.shape) for tensor in sequences]
+    expected.append((table, torch.Size((ROWS, max(1, table.shape[-1])))))
+    if any(tensor is not None and (tensor.shape, tensor.device) != (shape, x.device) for tensor, shape in expected):
+        raise ValueError(f"the state, gradients or coefficients do not fit an input of shape {tuple(x.shape)}")
+
+
+@torch.library.custom_op("spikemot::neuron", mutates_args=(), device_types=("cpu", "cuda"))
+def neuron(
+    x: Tensor, voltage: Tensor | None, refractory: Tensor | None, table: Tensor, slopes: Tensor | None,
+    model: int, curve: int, detach_reset: bool, trace: bool,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:  # fmt: skip
+    """`simulate` as a custom op."""
+    _check(x, (voltage, refractory), (slopes,), table)
+    table = table.to(state_dtype(x.dtype)).contiguous()
+    outputs = simulate(x, voltage, refractory, table, Variant(model, curve, detach_reset, trace))
+    return _filled(x, outputs)  # type: ignore[no-any-return]
+
+
+@torch.library.custom_op("spikemot::neuron_backward", mutates_args=(), device_types=("cpu", "cuda"))
+def neuron_backward(
+    saved: Sequence[Tensor | None], gradients: Sequence[Tensor | None], needed: Sequence[bool],
+    model: int, curve: int, detach_reset: bool,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:  # fmt: skip
+    """`differentiate` as a custom op."""
+    x, voltage, refractory, table, slopes = saved
+    if x is None or table is None or (curve == GIVEN and slopes is None):
+        raise ValueError("the input, the coefficients or the slopes are missing")
+    _check(x, (voltage, refractory, *gradients[2:]), (slopes, *gradients[:2]), table)
+    saved = x, voltage, refractory, table.to(state_dtype(x.dtype)).contiguous(), slopes
+    return _filled(x, differentiate(saved, gradients, Variant(model, curve, detach_reset, True), needed))  # type: ignore[no-any-return]
+
+
+def _shaped(x: Tensor) -> tuple[Tensor, Tensor]:
+    layout = plan(x.shape, x.stride())
+    state = x.new_empty_strided(layout.step_shape, layout.step_strides, dtype=state_dtype(x.dtype))
+    return x.new_empty_strided(layout.shape, layout.strides), state
+
+
+@neuron.register_fake
+def _neuron_shapes(x: Tensor, *arguments: Any) -> Any:
+    variant = Variant(*arguments[4:])
+    spikes, voltage = _shaped(x)
+    membrane = spikes.new_empty_strided(spikes.shape, spikes.stride(), dtype=voltage.dtype) if variant.trace else None
+    return _filled(x, (spikes, membrane, voltage, _shaped(x)[1] if variant.model == SRM else None))
+
+
+@neuron_backward.register_fake
+def _backward_shapes(saved: Sequence[Any], gradients: Any, needed: Sequence[bool], *variant: Any) -> Any:
+    x, table = saved[0], saved[3]
+    d_states = [_shaped(x)[1] if need else None for need in needed[1:3]]
+    d_table = table.new_empty(table.shape, dtype=state_dtype(x.dtype)) if needed[3] else None
+    return _filled(x, (_shaped(x)[0], *d_states, d_table))
+
+
+def _remember(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
+    ctx.save_for_backward(*inputs[:5])
+    ctx.variant = Variant(*inputs[5:])
+
+
+def _backward(ctx: Any, d_spikes: Tensor, d_membrane: Tensor, d_voltage: Tensor, d_refractory: Tensor) -> Any:
+    model, curve, detach_reset, trace = ctx.variant
+    gradients = [d_spikes, d_membrane if trace else None, d_voltage, d_refractory if model == SRM else None]
+    needed = list(ctx.needs_input_grad[:4])
+    results = neuron_backward(list(ctx.saved_tensors), gradients, needed, model, curve, detach_reset)
+    return *(result if need else None for result, need in zip(results, needed, strict=True)), *[None] * 5
+
+
+neuron.register_autograd(_backward, setup_context=_remember)

@@ -1,0 +1,60 @@
+"""The dynamics as a loop of torch operations, differentiated by autograd. It runs on any device."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import dynamics
+from .layout import channel_axis
+from .ops import Outputs
+from .surrogates import Surrogate
+from .variant import LEARNABLE_ROWS, Variant
+
+
+class _Spike(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(excess: Tensor, surrogate: Surrogate) -> Tensor:
+        spike: Tensor = dynamics.fire(excess, 0.0)
+        return spike.to(excess.dtype)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.save_for_backward(inputs[0])
+        ctx.surrogate = inputs[1]
+
+    @staticmethod
+    def backward(ctx: Any, d_spike: Tensor) -> tuple[Tensor, None]:
+        return d_spike * ctx.surrogate(ctx.saved_tensors[0]), None
+
+
+def along_channels(row: Tensor, x: Tensor) -> Tensor:
+    """A row of the table, shaped to broadcast over one step of `x`."""
+    return row.reshape([-1 if axis == channel_axis(x.dim()) else 1 for axis in range(1, x.dim())])
+
+
+def run(
+    x: Tensor, voltage: Tensor | None, refractory: Tensor | None, table: Tensor, surrogate: Surrogate, variant: Variant
+) -> Outputs:
+    """What `ops.run` computes, one step at a time."""
+    decay, refractory_decay, gain, threshold = (along_channels(row, x) for row in table[:LEARNABLE_ROWS])
+    voltage = table.new_zeros(x.shape[1:]) if voltage is None else voltage.to(table.dtype)
+    refractory = table.new_zeros(x.shape[1:]) if refractory is None else refractory.to(table.dtype)
+    spikes, membranes = [], []
+    for current in x.to(table.dtype):
+        voltage, membrane = dynamics.charge(variant.model, current, voltage, refractory, decay)
+        spike = _Spike.apply(membrane - threshold, surrogate)
+        cause = spike.detach() if variant.detach_reset else spike
+        voltage, refractory = dynamics.discharge(
+            variant.model, cause, voltage, refractory, refractory_decay, gain, threshold
+        )
+        spikes.append(spike)
+        membranes.append(membrane)
+
+    def stack(steps: list[Tensor]) -> Tensor:
+        return torch.stack(steps) if steps else x.to(table.dtype)
+
+    traced = stack(membranes) if variant.trace else None
+    return stack(spikes).to(x.dtype), traced, voltage, refractory if variant.model == dynamics.SRM else None

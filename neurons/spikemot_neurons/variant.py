@@ -1,0 +1,19 @@
+"""What a kernel is specialised on."""
+
+from typing import NamedTuple
+
+from . import dynamics
+
+# The rows of the table of coefficients. It has one column for each channel, or one for all.
+DECAY, REFRACTORY_DECAY, GAIN, THRESHOLD, SHARPNESS, HEIGHT = range(6)
+ROWS = 6
+LEARNABLE_ROWS = 4
+
+
+class Variant(NamedTuple):
+    """The choices that are compiled into a kernel, where the coefficients are data."""
+
+    model: int
+    curve: int = dynamics.EXPONENTIAL
+    detach_reset: bool = False
+    trace: bool = False
