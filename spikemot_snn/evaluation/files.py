@@ -41,7 +41,7 @@ def evaluate_dataset(
     fps: float | None = None,
     any_class: bool = False,
 ) -> Scores:
-    """Score each sequence against `NAME.txt` in the folder `tracks`, which for a single sequence may be the file itself.
+    """Score each sequence against `NAME.txt` in the folder `tracks`, or a single one against that file.
 
     Each sequence brings its own labelled times and ignored regions; `times` and `ignore` replace them.
     """
