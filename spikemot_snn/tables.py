@@ -24,6 +24,7 @@ Column = NDArray[Any]
 
 _SEPARATORS = (";", "|", " ", "\t", ",")  # a space stands for any run of white space
 _COMMENT = re.compile(r"\s*\"?(#|%|//)+")
+_END_COMMENT = re.compile(r"(^| )#.*", re.MULTILINE)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 _MAX_TITLE_LINES = 1000
 _MAX_LINE = 1 << 16
@@ -75,11 +76,10 @@ class Table:
         try:
             with warnings.catch_warnings(action="ignore"):
                 frame = pd.read_csv(
-                    io.BytesIO(text.replace("[", "").replace("]", "").encode()),
+                    io.BytesIO(_uncommented(text).encode()),
                     sep=r"\s+" if self.separator == " " else self.separator,
                     decimal="," if self.separator != "," and "." not in text else ".",
                     header=None,
-                    comment="#",
                     skipinitialspace=self.separator != "\t",
                 )
         except ValueError:
@@ -137,8 +137,7 @@ def open_table(
                 raise InputError(f"{path} is not a table in UTF-8 text; if it is a table, save it as CSV (UTF-8)")
             separator = max(_SEPARATORS, key=lambda s: _likeness(table, _split(line, s)))
             cells = [] if _COMMENT.match(line) else _split(line, separator)
-            is_size = len(cells) == 2 < min_columns  # event files often start with the sensor's size
-            if 2 * _likeness(table, cells)[0] > len(cells) - (min_columns == 1 and _leads(cells)) and not is_size:
+            if _is_row(table, cells, separator, min_columns):
                 if len(cells) < min_columns:
                     where = f"{path}, line {len(above) + 1}"
                     raise InputError(f"{where}: expected at least {min_columns} values but found {len(cells)}")
@@ -164,8 +163,13 @@ def _open(path: Path) -> TextIO:
         raise InputError(f"{path} cannot be read: {error.strerror}") from error
 
 
+def _uncommented(text: str) -> str:
+    """Without square brackets, or comments at the ends of lines."""
+    return (_END_COMMENT.sub("", text) if "#" in text else text).replace("[", "").replace("]", "")
+
+
 def _split(line: str, separator: str) -> list[str]:
-    line = line.partition(" #")[0].replace("[", "").replace("]", "")
+    line = _uncommented(line)
     if separator == " ":
         cells = line.split()
     elif '"' in line:
@@ -188,8 +192,13 @@ def _number(cell: str) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def _leads(cells: Sequence[str]) -> bool:
-    return bool(cells) and _number(cells[0]) is not None
+def _is_row(table: Table, cells: Sequence[str], separator: str, min_columns: int) -> bool:
+    """Whether a line is data, perhaps damaged, rather than a title or a header."""
+    if not cells or len(cells) == 2 < min_columns:  # event files often start with the sensor's size
+        return False
+    if separator != " " and len(cells) >= min_columns and _number(cells[0]) is not None:
+        return True
+    return 2 * _likeness(table, cells)[0] > len(cells)
 
 
 def _likeness(table: Table, cells: Sequence[str]) -> tuple[int, int]:

@@ -62,7 +62,7 @@ def frame_times(path: Path, frames: Column, times: Column | None, fps: float | N
     if fps is None:
         raise InputError(
             f"{path} numbers frames as MOTChallenge does, and their times are unknown; "
-            "put a times.txt or seqinfo.ini beside it, or give the frame times or rate"
+            "put a times.txt or seqinfo.ini beside it, or give them (in eval, with --at or --fps)"
         )
     if not 0 < fps <= 1e6:
         raise InputError(f"the frame rate of {path} must be above 0 and at most a million, not {fps:g}")

@@ -1,6 +1,6 @@
 """Reading box files, lists of times and ignored regions."""
 
-from pathlib import Path
+import re
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -44,13 +44,14 @@ def read_boxes(
     times: ArrayLike | None = None,
     fps: float | None = None,
     min_visibility: float | None = None,
+    visibility_as_score: bool = False,
 ) -> Boxes:
     """Read tracks, labels or detections, sorted by time.
 
     `format` is `events`, `mot` or `auto`, which goes by the header or else the number of columns. The other options
     concern MOTChallenge files. Frame n is the n-th of `times`, or `(n - 1) / fps` seconds; without either, a
     `times.txt` or `seqinfo.ini` beside the file decides. Rows flagged 0 are left out, and so are rows whose visibility
-    is `min_visibility` or less.
+    is `min_visibility` or less. `visibility_as_score` puts the visibility in `score`: 1 where the file gives none.
     """
     table = _open_boxes(path)
     columns = _read_columns(table, format)
@@ -67,8 +68,11 @@ def read_boxes(
         keep &= classes != mot.UNSCORED
         if (ids >= 0).all() and np.isin(scores, (0, 1)).all():
             keep &= scores == 1
-        if min_visibility is not None and "visibility" in columns and "last" not in columns:
-            keep &= (columns["visibility"] > min_visibility) | (columns["visibility"] == -1)
+        visibility = columns["visibility"] if "visibility" in columns and "last" not in columns else np.array(-1)
+        if min_visibility is not None:
+            keep &= (visibility > min_visibility) | (visibility == -1)
+        if visibility_as_score:
+            scores = np.where(visibility == -1, 1, visibility)
     rows = make_boxes(t, ids, sides, _whole(table, "class", classes, 2**31), scores)[keep]
     return rows[np.argsort(rows["t"], kind="stable")]
 
@@ -157,7 +161,7 @@ def _time_scale(table: Table) -> int:
     if column is None or table.names is None:
         return 1
     # Without its punctuation, `t (s)` or `t_s` is `ts`.
-    if table.names[column] == "ts" and not any("ts" in line.lower() for line in table.preamble[-1:]):
+    if table.names[column] == "ts" and not re.search(r"\bts\b", " ".join(table.preamble), re.IGNORECASE):
         return _MICROSECONDS_IN["s"]
     return _TIME_UNITS[table.names[column]]
 
@@ -170,6 +174,8 @@ def _microseconds(table: Table, values: Column) -> NDArray[np.int64]:
             f"{table.path}, row {row + 1}: the time {values[row]} is not in whole microseconds; "
             "for other units, add a header that names the column time_s or time_ms"
         )
+    if values.dtype.kind == "f" and scale == 1 and (large := values[values > 1e11]).size and not (large % 1e6).any():
+        raise InputError(f"{table.path}: times such as {large[0]:g} were rounded on saving; save all their digits")
     return _whole(table, "time", values if scale == 1 else np.rint(values * float(scale)))
 
 
@@ -192,4 +198,4 @@ def _mot_classes(table: Table, columns: dict[str, Column]) -> Column:
         return np.array(mot.PEDESTRIAN)
     if table.names is not None and "visibility" not in columns:
         return columns["class"]
-    return mot.mot_classes(Path(table.path), columns["class"])
+    return mot.mot_classes(table.path, columns["class"])
