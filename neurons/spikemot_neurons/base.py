@@ -103,6 +103,11 @@ class Neuron(nn.Module, Generic[State]):
         self._tables: dict[tuple[torch.dtype, torch.device], Tensor] = {}
 
     @property
+    def model(self) -> int:
+        """Which of the models in `dynamics` this is."""
+        return self._variant.model
+
+    @property
     def surrogate(self) -> Surrogate:
         """The function that stands in for a spike's derivative."""
         return self._surrogate

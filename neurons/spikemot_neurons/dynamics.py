@@ -132,8 +132,7 @@ def compile_with(jit: Callable[[Any], Any], constant: Callable[[Any], Any], **pr
     compiled = ModuleType(__name__)
     scope = vars(compiled)
     scope.update({name: constant(value) for name, value in globals().items() if name.isupper()})
-    for function in (charge, discharge, fire, step, surrogate_slope, step_back, parameters_back):
-        scope[function.__name__] = FunctionType(function.__code__, scope)
     scope.update(primitives)
-    scope.update({name: jit(value) for name, value in scope.items() if isinstance(value, FunctionType)})
+    for function in (charge, discharge, fire, step, surrogate_slope, step_back, parameters_back):
+        scope[function.__name__] = jit(FunctionType(function.__code__, scope))
     return compiled
