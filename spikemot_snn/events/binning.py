@@ -1,13 +1,23 @@
 """Counting events into bins of time and space."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from spikemot_snn.errors import InputError
 from spikemot_snn.events.columns import Array, EventsLike, SensorSize, check_sensor, raw_columns, refuse_event
 from spikemot_snn.events.compiled import kernel
 
 MAX_VOXEL_BYTES = 2**33
+
+Columns = tuple[Array, Array, Array, Array]
+
+
+@kernel
+def is_faulty(column: np.uint64, row: np.uint64, sign: np.int64, width: np.uint64, height: np.uint64) -> np.bool_:
+    # Unsigned arithmetic tests both ends of a range at once, and spares numba's check for negative indices.
+    return column >= width or row >= height or np.uint64(sign + 1) > np.uint64(2)
 
 
 @kernel
@@ -18,13 +28,12 @@ def count_run(
 
     Returns that event's index and the latest time counted.
     """
-    # Unsigned arithmetic tests both ends of a range at once, and spares numba's check for negative indices.
     height, width = np.uint64(counts.shape[1]), np.uint64(counts.shape[2])
     cells = counts.reshape(-1)
     latest = start
     for i in range(np.uint64(first), np.uint64(len(t))):
         time, column, row, sign = t[i], np.uint64(x[i]), np.uint64(y[i]), np.int64(p[i])
-        if time < start or time >= end or column >= width or row >= height or np.uint64(sign + 1) > np.uint64(2):
+        if time < start or time >= end or is_faulty(column, row, sign, width, height):
             return np.int64(i), latest  # type: ignore[return-value]
         cell = (np.uint64(sign > 0) * height + row) * width + column
         cells[cell] += np.uint8(cells[cell] < ceiling)
@@ -59,20 +68,45 @@ def pool_counts(counts: Array, pool: int, pooled: Array) -> None:
 @kernel
 def _count_bins(
     t: Array, x: Array, y: Array, p: Array, start: int, end: int, step: int, voxel: Array, ceiling: int
-) -> int:
-    """Fill `voxel`, and return the index of a faulty event or -1."""
-    i = 0
+) -> tuple[int, int]:
+    """Fill `voxel`. Returns the index of a faulty event or -1, and how many events were outside `[start, end)`."""
+    i = left_out = 0
     while i < len(t):
         if start <= t[i] < end:
             index = (t[i] - start) // step
             opens = start + index * step
-            stop, _ = count_run(t, x, y, p, i, opens, min(opens + step, end), voxel[index], ceiling)
+            stop, _ = count_run(t, x, y, p, i, opens, opens + min(step, end - opens), voxel[index], ceiling)
             if stop == i:
-                return i
+                return i, left_out
             i = stop
         else:
             i += 1
-    return -1
+            left_out += 1
+    return -1, left_out
+
+
+def count_into_bins(
+    columns: Columns, size: SensorSize, start: int, end: int, step: int, binary: bool, dtype: np.dtype[Any]
+) -> tuple[Array, int]:
+    """The voxel `[T, 2, H, W]` of `[start, end)`, and how many events lay outside that."""
+    if dtype.kind not in "iuf" or dtype == np.float16:
+        raise InputError(f"a voxel holds integers, float32 or float64, not {dtype}")
+    bins, (width, height) = max(-((start - end) // step), 0), size
+    if bins * 2 * height * width * dtype.itemsize > MAX_VOXEL_BYTES:
+        raise InputError(f"{bins:,} bins of {width}x{height} pixels exceed 8 GiB; use a shorter span or longer bins")
+    voxel = np.zeros((bins, 2, height, width), dtype)
+    ceiling = 1 if binary else 2 ** min(8 * dtype.itemsize - (dtype.kind == "i"), 62) - 1
+    fault, left_out = _count_bins(*columns, start, end, step, voxel, ceiling)
+    if fault >= 0:
+        refuse_event(*columns[1:], fault, size)
+    return voxel, left_out
+
+
+def count_all(events: EventsLike, sensor_size: tuple[int, ...], binary: bool, dtype: DTypeLike) -> Array:
+    """`[2, H, W]` of every event, whatever its time."""
+    columns, size, forever = raw_columns(events), check_sensor(sensor_size), 2**62 - 1
+    counts: Array = count_into_bins(columns, size, -forever, forever, 2 * forever, binary, np.dtype(dtype))[0][0]
+    return counts
 
 
 def pooled_shape(sensor_size: SensorSize, pool: int) -> tuple[int, int, int]:
@@ -90,27 +124,18 @@ def bin_events(
     pool: int = 1,
     *,
     binary: bool = False,
-    end_us: int | None = None,
 ) -> NDArray[np.uint8]:
     """Counts of shape `[bins, 2, ceil(H / pool), ceil(W / pool)]`, which stop at 255. Channel 0 is OFF and 1 is ON.
 
     Bin k is `[start_us + k * bin_us, start_us + (k + 1) * bin_us)`. Events may come in any order. Those outside
-    every bin, or from `end_us` on, are left out. With `binary`, a cell is 1 where it has any event.
+    every bin are left out. With `binary`, a cell is 1 where it has any event.
     """
-    width, height = size = check_sensor(sensor_size)
+    size = check_sensor(sensor_size)
     shape = pooled_shape(size, pool)
     if bin_us < 1 or bins < 0:
         raise InputError(f"cannot make {bins} bins of {bin_us} µs")
-    if int(bins) * 2 * height * width > MAX_VOXEL_BYTES:
-        raise InputError(f"{bins:,} bins of {width}x{height} pixels exceed 8 GiB; use a shorter span or longer bins")
-    t, x, y, p = raw_columns(events)
     start, step = int(start_us), int(bin_us)
-    end = start + int(bins) * step
-    end = end if end_us is None else min(end, int(end_us))
-    voxel = np.zeros((bins, 2, height, width), np.uint8)
-    fault = _count_bins(t, x, y, p, start, end, step, voxel, 1 if binary else 255)
-    if fault >= 0:
-        refuse_event(x, y, p, fault, size)
+    voxel, _ = count_into_bins(raw_columns(events), size, start, start + int(bins) * step, step, binary, np.dtype("u1"))
     if pool == 1:
         return voxel
     pooled = np.empty((bins, *shape), np.uint8)

@@ -44,5 +44,5 @@ def write_copy(recording: Recording) -> Recording:
             total += old.stat().st_size
             if total > MAX_CACHE_BYTES:
                 old.unlink()
-    write_events(path, recording.chunks(), recording.sensor_size)
+    write_events(path, recording.chunks_with_progress(), recording.sensor_size)
     return _open(path)

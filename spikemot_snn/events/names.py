@@ -53,3 +53,13 @@ def match_fields(names: tuple[str, ...]) -> tuple[str, ...]:
             raise InputError(f"{fault} for {field} among {', '.join(names) or 'no names'}")
         matched += found
     return tuple(matched)
+
+
+# Header cells as `spikemot_snn.tables` gives them, without case or punctuation, and the same with the words apart.
+SQUEEZED_NAMES = {
+    f"{prefix}{name}{suffix}": f"{name} {suffix}".strip()
+    for field, names in _FIELDS.items()
+    for name in names
+    for prefix in ("", "event", "events", "pixel")
+    for suffix in ("", *(sum(_UNITS.values(), ()) if field == "t" else ("px", "pixel", "pixels", "pos", "coord", "01")))
+} | {name: name for names in _FIELDS.values() for name in names}

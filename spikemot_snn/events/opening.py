@@ -35,7 +35,8 @@ def open_recording(
     columns: str | Sequence[str] | None = None,
     origin: int = 0,
     sort: bool = False,
-    rectify: PathLike | None = None,
+    rectify: PathLike | bool = False,
+    unnamed_columns: str = "txyp",
 ) -> Recording:
     """Open a recording by its suffix. Only its header is read now.
 
@@ -43,10 +44,11 @@ def open_recording(
         sensor_size: `(W, H)`, in place of what the file states.
         time_unit: `s`, `ms`, `us` or `ns`, for text and arrays. By default a unit in the column's name is used;
             failing that, whole numbers are microseconds and decimals are seconds.
-        columns: The order of unnamed columns, such as `"x,y,p,t"`. Other names mark columns to skip.
+        columns: The order of the columns, such as `"x,y,p,t"`, in place of a header. Other names mark columns to skip.
         origin: 1 if the first pixel is (1, 1).
         sort: Sort the whole file by time, in memory.
-        rectify: A `rectify_map.h5` to apply to every event.
+        rectify: A `rectify_map.h5` to apply to every event, or True for the one beside the file.
+        unnamed_columns: The order to assume when neither the file nor `columns` gives one.
     """
     file = Path(path)
     if not file.is_file():
@@ -61,7 +63,8 @@ def open_recording(
         None if columns is None else tuple(columns),
         origin,
         sort,
-        None if rectify is None else str(rectify),
+        str(file.with_name("rectify_map.h5") if rectify is True else rectify) if rectify else None,
+        tuple(unnamed_columns),
     )
     module, name = _READERS[file.suffix.lower()].split(".")
     reader: type[Recording] = getattr(importlib.import_module(f"{__package__}.{module}"), name)

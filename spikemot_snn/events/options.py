@@ -17,6 +17,7 @@ class ReadOptions:
     origin: int = 0
     sort: bool = False
     rectify: str | None = None
+    unnamed_columns: tuple[str, ...] = ("t", "x", "y", "p")
 
     def __post_init__(self) -> None:
         if self.time_unit is not None and self.time_unit not in MICROSECONDS_PER:

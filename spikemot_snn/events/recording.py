@@ -92,6 +92,15 @@ class Recording(ABC):
                 if len(placed := self._place(events)):
                     yield placed
 
+    def chunks_with_progress(self) -> Iterator[Events]:
+        """`chunks`, with a count on the terminal if they take long."""
+        from tqdm import tqdm
+
+        with tqdm(desc=self.path.name, unit=" events", unit_scale=True, delay=2, leave=False, disable=None) as bar:
+            for events in self.chunks():
+                bar.update(len(events))
+                yield events
+
     def window(self, start_us: int, end_us: int) -> Events:
         """The events with `start_us <= t < end_us`, in order of time."""
         source = self._indexed
@@ -103,7 +112,7 @@ class Recording(ABC):
     @cached_property
     def summary(self) -> Summary:
         """Reads the whole file, once."""
-        return summarise(self.chunks())
+        return summarise(self.chunks_with_progress())
 
     @cached_property
     def _span(self) -> tuple[int, int]:

@@ -80,7 +80,7 @@ def split_columns(array: Any, options: ReadOptions) -> dict[str, Any]:
     """The columns of a structured array, or of a plain `[N, 4]` or `[4, N]` one."""
     if array.dtype.names:
         return {name: Part(array, name) for name in array.dtype.names}
-    names = options.columns or tuple("txyp")
+    names = options.columns or options.unnamed_columns
     if len(array.shape) != 2 or len(names) not in array.shape:
         raise InputError(f"an array of shape {array.shape} is not a table of {len(names)} columns; {COLUMNS_HINT}")
     return {name: Part(array, index, int(array.shape[1] == len(names))) for index, name in enumerate(names)}

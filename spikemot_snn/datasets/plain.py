@@ -1,0 +1,67 @@
+"""Folders of one's own recordings."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from spikemot_snn.datasets.sequence import Sequence, split_of
+from spikemot_snn.errors import InputError
+from spikemot_snn.events import SUFFIXES
+
+_TEXT = (".txt", ".csv", ".tsv")
+
+
+def events_file(folder: Path, names: frozenset[str]) -> Path | None:
+    """The folder's `events.*`."""
+    found = sorted(name for name in names if name.lower() in {f"events{suffix}" for suffix in SUFFIXES})
+    if len(found) > 1:
+        raise InputError(f"{folder} holds {' and '.join(found)}; keep one, or name the one to use")
+    return folder / found[0] if found else None
+
+
+class PlainSequence(Sequence):
+    """`SEQ/events.*` with `gt.txt`, and optionally `det.txt`, `times.txt` and `ignore.txt`."""
+
+    layout = "plain"
+    title = "a plain folder"
+    source = "a sequence is a folder with events.* and gt.txt, or a recording NAME.* with NAME_gt.txt"
+
+    @classmethod
+    def find(cls, folder: Path, names: frozenset[str]) -> Iterator[Self]:
+        if events := events_file(folder, names):
+            yield cls.of(events)
+
+    @classmethod
+    def of(cls, events: Path) -> Self:
+        folder = events.parent
+        labels = (folder / name for name in ("gt.txt", "gt.csv", "gt/gt.txt"))
+        return cls(folder.resolve().name, folder, events, next(filter(Path.is_file, labels), None), split_of(folder))
+
+
+class LooseSequence(PlainSequence):
+    """Recordings side by side: `NAME.*` with `NAME_gt.txt` or `NAME.txt`, and optionally `NAME_times.txt` and so on."""
+
+    @classmethod
+    def find(cls, folder: Path, names: frozenset[str]) -> Iterator[Self]:
+        for events in (folder / name for name in sorted(names)):
+            suffix = events.suffix.lower()
+            # Text is only taken for a recording when labels point to it: most text files are something else.
+            if suffix in SUFFIXES and (suffix not in _TEXT or cls.of(events).labels_path):
+                yield cls.of(events)
+
+    @classmethod
+    def of(cls, events: Path) -> Self:
+        endings = ("_gt.txt", "_gt.csv", ".gt.txt", *(() if events.suffix.lower() in _TEXT else _TEXT))
+        labels = next(filter(Path.is_file, (events.with_name(events.stem + ending) for ending in endings)), None)
+        return cls(events.stem, events.parent, events, labels, split_of(events.parent))
+
+    def beside(self, name: str) -> Path | None:
+        return super().beside(f"{self.events_path.stem}_{name}")
+
+
+def with_labels(sequence: Sequence, labels: Path) -> Sequence:
+    """The sequence's recording, with a box file in place of its own labels."""
+    if not labels.is_file():
+        raise InputError(f"{labels} does not exist")
+    options = {**sequence.defaults, **sequence.options, "sensor_size": sequence.recording.stated_size}
+    return PlainSequence(sequence.name, labels.parent, sequence.events_path, labels, sequence.split, options)
