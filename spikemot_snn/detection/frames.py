@@ -1,0 +1,74 @@
+"""The images that a detector sees, kept up to date slice by slice."""
+
+import math
+from collections import deque
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+_FAST_US, _SLOW_US = 25_000, 200_000
+_WINDOW_US = 50_000
+
+
+class FrameEncoder(Protocol):
+    """Takes slices of event counts, `[2, H, W]`, and gives a uint8 image, `[channels, H, W]`."""
+
+    blank: tuple[int, ...]
+    """Each channel's value where there are no events."""
+
+    def add(self, counts: Tensor) -> None: ...
+
+    def frame(self) -> Tensor: ...
+
+
+class TraceFrames:
+    """Leaky sums of events: OFF and ON over 25 ms, then their difference and their total over 200 ms.
+
+    The fast pair says where an edge is now. The slow difference approaches a high-passed photograph, which shows
+    slow objects and sets an object apart from a shaking background.
+    """
+
+    blank = (0, 0, 128, 0)
+
+    def __init__(self, slice_us: int, pool: int) -> None:
+        self._decays = [math.exp(-slice_us / tau) for tau in (_FAST_US, _SLOW_US)]
+        self._pixels, self._sums = pool * pool, torch.zeros(0)
+
+    def add(self, counts: Tensor) -> None:
+        counts = counts.float()
+        if not len(self._sums):
+            self._sums = counts.new_zeros(2, *counts.shape)
+        for sums, decay in zip(self._sums, self._decays, strict=True):
+            # The small constant keeps silent pixels from decaying into denormal numbers, which are slow.
+            torch.add(counts, sums, alpha=decay, out=sums).add_(1e-12)
+
+    def frame(self) -> Tensor:
+        fast, (off, on) = self._sums
+        change = on - off
+        signed = 0.5 + 0.5 * change.sign() * self._squash(change.abs(), 12)
+        planes = torch.cat([self._squash(fast, 8), signed[None], self._squash(on + off, 40)[None]])
+        return planes.mul_(255).add_(0.75).to(torch.uint8)
+
+    def _squash(self, counts: Tensor, top: float) -> Tensor:
+        """A logarithm from 0 to 1, reached at `top` events a pixel. It evens out the cameras' thresholds."""
+        return (counts * (2 / self._pixels)).add_(1).log_().mul_(1 / math.log1p(2 * top)).clamp_(max=1)
+
+
+class RedGreenFrames:
+    """The paper's frame, as RGB: red where an ON event came in the last 50 ms, green where an OFF event did."""
+
+    blank = (0, 0, 0)
+
+    def __init__(self, slice_us: int, pool: int) -> None:
+        self._slices: deque[Tensor] = deque(maxlen=math.ceil(_WINDOW_US / slice_us))
+
+    def add(self, counts: Tensor) -> None:
+        self._slices.append(counts)
+
+    def frame(self) -> Tensor:
+        off, on = torch.stack(list(self._slices)).amax(0).clamp_(max=1) * 255
+        return torch.stack([on, off, torch.zeros_like(on)])
+
+
+ENCODERS: dict[str, type[TraceFrames] | type[RedGreenFrames]] = {"traces": TraceFrames, "red-green": RedGreenFrames}

@@ -1,0 +1,1 @@
+"""From slices and detections to tracks."""

@@ -1,0 +1,196 @@
+"""SpikeMOT's way of keeping identities: a Siamese estimator moves the tracks, and detections correct them."""
+
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spikemot_snn.boxes import Boxes, iou, ltwh, make_boxes
+from spikemot_snn.tracking.estimator import Estimator, Floats
+from spikemot_snn.tracking.filter import BOX, BoxFilter, Indices
+from spikemot_snn.tracking.matcher import match
+from spikemot_snn.tracking.settings import TrackSettings
+from spikemot_snn.tracking.tracks import Tracks, centred, cornered
+
+
+class Associator(Protocol):
+    """Turns detections into tracks. Its methods are called in order of time."""
+
+    pool: int
+    """How many pixels a side are summed in the slices that it takes."""
+    slice_us: int
+    forget_us: int
+    """No track outlives its last detection by more than this."""
+    light: bool
+    """Whether its tensors are so small that torch's threads would only fight the detector's."""
+
+    def observe(self, t_us: int, counts: Tensor | None) -> None:
+        """Take the slice that ends now, or None in a long silence."""
+
+    def associate(self, t_us: int, detections: Boxes) -> None:
+        """Take one detector frame."""
+
+    def report(self, t_us: int) -> Boxes:
+        """The boxes to write for this time. It changes nothing."""
+
+    def unsure(self, t_us: int) -> bool:
+        """Whether a detector frame would help now."""
+
+    def reset(self) -> None:
+        """Start again, from identity 1."""
+
+    def close(self) -> None:
+        """Release what it holds."""
+
+
+class SiameseAssociator:
+    """Without an estimator, it is a Kalman filter and a matcher alone."""
+
+    def __init__(self, estimator: Estimator | None, sensor_size: tuple[int, int], settings: TrackSettings) -> None:
+        self._estimator, self._size, self._settings = estimator, np.array(sensor_size), settings
+        self.pool, self.slice_us = (estimator.pool, estimator.slice_us) if estimator else (1, 10_000)
+        self.forget_us, self.light = settings.forget_us, estimator is None or estimator.light
+        self.reset()
+
+    def reset(self) -> None:
+        self._tracks, self._filter = Tracks(), BoxFilter(self._settings.filter)
+        self._t_us = self._view_us = self._searched_us = self._slices = self._identities = 0
+        self._asleep = True
+
+    def close(self) -> None:
+        if self._estimator:
+            self._estimator.close()
+
+    def observe(self, t_us: int, counts: Tensor | None) -> None:
+        estimator, records = self._estimator, self._tracks.records
+        self._tracks.keep(t_us - records["seen_us"] <= self._settings.forget_us)
+        self._advance(t_us)
+        if estimator is None:
+            return
+        if self._asleep != (counts is None):
+            self._asleep, self._slices, self._searched_us = counts is None, 0, t_us - estimator.slice_us
+            estimator.reset()
+        if counts is None:
+            self._tracks.records["confidence"] = 0
+            return
+        estimator.observe(counts)
+        self._view_us, self._slices = t_us - estimator.delay_us, self._slices + 1
+        if self._slices % self._settings.estimate_every == 0:
+            self._follow(estimator, (t_us - self._searched_us) * 1e-6)
+            self._searched_us = t_us
+
+    def _advance(self, t_us: int) -> None:
+        if t_us > self._t_us:
+            self._filter.predict(self._tracks.states, (t_us - self._t_us) * 1e-6)
+        self._t_us = t_us
+
+    def _lag(self, chosen: Indices) -> Floats:
+        """How far the chosen tracks have moved since the moment that the estimator sees."""
+        states, dt = self._tracks.states[chosen], 0 if self._asleep else (self._view_us - self._t_us) * 1e-6
+        lag: Floats = states[:, BOX] - self._filter.ahead(states, dt)
+        lag[:, 2:] = 0
+        return lag
+
+    def _follow(self, estimator: Estimator, dt: float) -> None:
+        """Search for the tracks that were detected lately or are still in the estimator's grip."""
+        tracks, records, settings = self._tracks, self._tracks.records, self._settings
+        missing = np.where(records["misses"] > 0, self._t_us - records["missed_us"], 0)
+        chosen = np.flatnonzero((missing <= settings.coast_us) | (records["confidence"] >= settings.confirm))
+        if not len(chosen):
+            return
+        lag = self._lag(chosen)
+        boxes, spread, confidence = estimator.locate(tracks.templates[chosen], tracks.states[chosen, BOX] - lag)
+        self._filter.follow(tracks.states, chosen, boxes + lag, spread / np.maximum(confidence, 0.05)[:, None], dt)
+        records["confidence"][chosen] += min(dt / 0.06, 1) * (confidence - records["confidence"][chosen])
+
+    def associate(self, t_us: int, detections: Boxes) -> None:
+        self._advance(t_us)
+        tracks, settings, estimator = self._tracks, self._settings, self._estimator
+        boxes, scores = centred(ltwh(detections)), detections["score"].astype(float)
+
+        def verify(old: Indices, new: Indices) -> Floats:
+            assert estimator is not None
+            lag = self._lag(old)
+            found, _, confidence = estimator.locate(tracks.templates[old], boxes[new] - lag)
+            # The object may be in the search region without being the one detected.
+            astray = ((found + lag - boxes[new])[:, :2] / (0.35 * boxes[new, 2:] + 2)) ** 2
+            belief: Floats = confidence * np.exp(-astray.sum(1) / 2)
+            return belief
+
+        judge = verify if estimator and not self._asleep else None
+        old, new = match(tracks, self._filter.doubt(tracks.states), detections, judge, settings)
+        self._filter.detected(tracks.states, old, boxes[new], scores[new])
+        strangers = scores >= settings.start_score
+        strangers[new] = False
+        strangers &= iou(ltwh(detections), ltwh(detections[new])).max(1, initial=0) < 0.6
+        known = len(tracks)
+        started = self._filter.start(boxes[strangers])
+        old, new = np.append(old, known + np.arange(len(started))), np.append(new, np.flatnonzero(strangers))
+        if len(old):
+            tracks.add(started, self._blank(len(started)))
+            self._refresh(old, known)
+        self._account(old, detections[new])
+
+    def _blank(self, count: int) -> Tensor:
+        templates = self._tracks.templates
+        return templates.new_zeros(count, *templates.shape[1:])
+
+    def _refresh(self, chosen: Indices, known: int) -> None:
+        """Cut new templates for the chosen tracks. Those from `known` on have none yet."""
+        tracks = self._tracks
+        if self._estimator is None:
+            return
+        fresh = self._estimator.templates(tracks.states[chosen, BOX] - self._lag(chosen))
+        if tracks.templates.shape[1:] != fresh.shape[1:]:
+            tracks.templates = fresh.new_zeros(len(tracks), *fresh.shape[1:])
+        # The older a template, the less of it is worth keeping.
+        age = (self._t_us - tracks.records["seen_us"][chosen]) / 50_000
+        share = np.where(chosen < known, 1 - (1 - self._settings.refresh) ** age.clip(0.2, 20), 1)
+        weights = torch.from_numpy(share).to(fresh).view(-1, *[1] * (fresh.ndim - 1))
+        tracks.templates[chosen] = tracks.templates[chosen].lerp(fresh, weights)
+        self._filter.anchor(tracks.states, chosen)
+
+    def _account(self, chosen: Indices, detections: Boxes) -> None:
+        """Count hits and misses; confirm the tracks that have earned it, and drop those that have not."""
+        records, settings = self._tracks.records, self._settings
+        records["missed_us"][records["misses"] == 0] = self._t_us
+        records["misses"] += 1
+        hit, scores = records[chosen], detections["score"].clip(0, 1)
+        hit["hits"] += 1
+        hit["misses"], hit["seen_us"], hit["confidence"] = 0, self._t_us, np.maximum(hit["confidence"], 0.85)
+        hit["quality"] += (scores - hit["quality"]) * np.maximum(1 / hit["hits"], 0.25)
+        hit["votes"] = 0.95 * hit["votes"] + np.where(hit["class"] == detections["class"], scores, -scores)
+        hit["class"] = np.where((hit["votes"] < 0) | (hit["hits"] == 1), detections["class"], hit["class"])
+        hit["votes"] = np.abs(hit["votes"])
+        earned = (hit["id"] == 0) & ((hit["hits"] >= settings.min_hits) | (detections["score"] >= settings.sure_score))
+        hit["id"][earned] = self._identities + 1 + np.arange(earned.sum())
+        self._identities += int(earned.sum())
+        records[chosen] = hit
+        self._tracks.keep(records["misses"] < np.where(records["id"] > 0, settings.max_misses, 1))
+
+    def _reported(self, t_us: int) -> np.ndarray:
+        records, settings = self._tracks.records, self._settings
+        supported = records["confidence"] >= settings.confirm if self._estimator else np.zeros(len(records), bool)
+        coasting = (
+            supported & (t_us - records["missed_us"] <= settings.coast_us) & (records["hits"] >= settings.min_hits)
+        )
+        detected = (records["misses"] == 0) & (
+            t_us - records["seen_us"] <= np.where(supported, settings.forget_us, 1_000_000)
+        )
+        reported: np.ndarray = (
+            (records["id"] > 0) & (detected | coasting) & (records["quality"] >= settings.min_quality)
+        )
+        return reported
+
+    def report(self, t_us: int) -> Boxes:
+        chosen = self._reported(t_us)
+        records = self._tracks.records[chosen]
+        whole = cornered(self._filter.ahead(self._tracks.states[chosen], (t_us - self._t_us) * 1e-6))
+        corner = whole[:, :2].clip(0, self._size)
+        size = (whole[:, :2] + whole[:, 2:]).clip(0, self._size) - corner
+        rows = make_boxes(t_us, records["id"], np.hstack([corner, size]), records["class"], records["quality"])
+        return rows[size.prod(1) > 0.3 * whole[:, 2:].prod(1)]
+
+    def unsure(self, t_us: int) -> bool:
+        return True

@@ -1,0 +1,144 @@
+"""A Kalman filter for many boxes, with one position and one speed for each of centre x, centre y, width and height.
+
+The Siamese estimator measures where a template went, not where the object is: a template cut a little off its object
+stays off. So the filter keeps that error apart, as `anchor`, and only detections reduce it.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spikemot_snn.events.compiled import kernel
+from spikemot_snn.tracking.estimator import Floats
+from spikemot_snn.tracking.settings import FilterSettings
+
+BOX, SPEED, VARIANCE, COVARIANCE, SPEED_VARIANCE, ANCHOR = range(6)
+"""The rows of one track's `[6, 4]` state."""
+Indices = NDArray[np.intp]
+
+_MIN_SIDE = 2.0
+_CAMERA_MEMORY, _CAMERA_FADE = 0.4, 0.12
+
+
+@kernel
+def scales(boxes: Floats) -> Floats:
+    """The length that each of a box's numbers errs in proportion to: between its own side and the mean side."""
+    lengths = np.empty_like(boxes)
+    for track in range(len(boxes)):
+        for axis in range(4):
+            own, other = boxes[track, 2 + axis % 2], boxes[track, 3 - axis % 2]
+            lengths[track, axis] = own**0.7 * other**0.3 + 4
+    return lengths
+
+
+@kernel
+def _predict(states: Floats, dt: float, shift: Floats, noise: Floats, jitter: float, drift: float, keep: float) -> None:
+    lengths = scales(states[:, BOX].copy())
+    for track, state in enumerate(states):
+        for axis in range(4):
+            square = lengths[track, axis] ** 2
+            q = noise[axis] ** 2 * square * dt
+            state[BOX, axis] += state[SPEED, axis] * dt + shift[axis]
+            state[VARIANCE, axis] += dt * (2 * state[COVARIANCE, axis] + dt * (state[SPEED_VARIANCE, axis] + q / 3))
+            state[VARIANCE, axis] += jitter**2 * square * dt
+            state[COVARIANCE, axis] = keep * (state[COVARIANCE, axis] + dt * (state[SPEED_VARIANCE, axis] + q / 2))
+            state[SPEED_VARIANCE, axis] = keep**2 * state[SPEED_VARIANCE, axis] + q
+            state[SPEED, axis] *= keep
+            state[ANCHOR, axis] += drift**2 * square * dt
+        state[BOX, 2:] = np.maximum(state[BOX, 2:], _MIN_SIDE)
+
+
+@kernel
+def _correct(states: Floats, chosen: Indices, boxes: Floats, variances: Floats, absolute: bool) -> None:
+    for row, track in enumerate(chosen):
+        state = states[track]
+        for axis in range(4):
+            anchor = state[ANCHOR, axis] if absolute else 0.0
+            variance, covariance = state[VARIANCE, axis], state[COVARIANCE, axis]
+            total, surprise = variance + anchor + variances[row, axis], boxes[row, axis] - state[BOX, axis]
+            left = variances[row, axis] / total
+            state[BOX, axis] += (1 - left) * surprise
+            state[SPEED, axis] += covariance / total * surprise
+            state[SPEED_VARIANCE, axis] -= covariance**2 / total
+            state[COVARIANCE, axis] *= left
+            state[VARIANCE, axis] *= left
+            state[ANCHOR, axis] *= left if absolute else 1.0
+        state[BOX, 2:] = np.maximum(state[BOX, 2:], _MIN_SIDE)
+
+
+@kernel
+def _consensus(surprises: Floats, variances: Floats, activity: float, blend: float) -> tuple[float, float]:
+    """The shift common to all tracks along one axis, and the running variance of such shifts.
+
+    That variance is the mean product of different tracks' surprises, which is zero before a fixed camera.
+    """
+    weights = 1 / (variances + surprises**2 / 8 + activity)
+    total, moment = weights.sum(), (weights * surprises).sum()
+    pairs = total**2 - (weights**2).sum()
+    if pairs > 0.1 * total**2:
+        activity += blend * ((moment**2 - ((weights * surprises) ** 2).sum()) / pairs - activity)
+    if activity <= 0:
+        return 0.0, 0.0
+    shift = 0.0
+    for _ in range(3):
+        weights = 1 / (variances + (surprises - shift) ** 2 / 4)
+        shift = (weights * surprises).sum() / (weights.sum() + 1 / activity)
+    return shift, activity
+
+
+class BoxFilter:
+    """Moves `[N, 6, 4]` states in place. Its own state is the camera's motion."""
+
+    def __init__(self, settings: FilterSettings) -> None:
+        self._settings = settings
+        self._noise = np.repeat([settings.acceleration, settings.growth], 2).astype(float)
+        self._trust = settings.estimate_noise * np.repeat([1.0, settings.size_noise], 2)
+        self.camera_speed, self._camera_activity = np.zeros(4), [0.0, 0.0]
+
+    def start(self, boxes: Floats) -> Floats:
+        """States for new objects."""
+        states, lengths = np.zeros((len(boxes), 6, 4)), scales(boxes)
+        states[:, BOX], states[:, VARIANCE] = boxes, (self._settings.detection_noise * lengths) ** 2
+        states[:, SPEED_VARIANCE] = (self._settings.first_speed * lengths * (1, 1, 0.1, 0.1)) ** 2
+        return states
+
+    def predict(self, states: Floats, dt: float) -> None:
+        """Go forward by `dt` seconds."""
+        settings, fade = self._settings, math.exp(-dt / _CAMERA_FADE)
+        shift = self.camera_speed * _CAMERA_FADE * (1 - fade)
+        _predict(states, dt, shift, self._noise, settings.jitter, settings.drift, math.exp(-dt / settings.damping))
+        self.camera_speed *= fade
+
+    def ahead(self, states: Floats, dt: float) -> Floats:
+        """The boxes a moment from now, or a moment ago."""
+        boxes: Floats = states[:, BOX] + (states[:, SPEED] + self.camera_speed) * dt
+        boxes[:, 2:] = np.maximum(boxes[:, 2:], _MIN_SIDE)
+        return boxes
+
+    def follow(self, states: Floats, chosen: Indices, boxes: Floats, spread: Floats, dt: float) -> None:
+        """Take in the Siamese estimates of the chosen tracks, `dt` seconds after the last ones."""
+        variances = (spread * self._trust) ** 2
+        for axis in (0, 1) if self._settings.camera else ():
+            surprises, doubt = boxes[:, axis] - states[chosen, BOX, axis], 2 * spread[:, axis] ** 2
+            shift, activity = _consensus(surprises, doubt, self._camera_activity[axis], min(dt / _CAMERA_MEMORY, 1))
+            states[:, BOX, axis] += shift
+            self.camera_speed[axis] += 0.5 * shift / dt
+            self._camera_activity[axis] = activity
+        _correct(states, chosen, boxes, variances, False)
+
+    def detected(self, states: Floats, chosen: Indices, boxes: Floats, scores: Floats) -> None:
+        """Take in detections of the chosen tracks. Weak ones count for less."""
+        noise = self._settings.detection_noise * (2 - scores.clip(0, 1))[:, None]
+        _correct(states, chosen, boxes, (noise * scales(boxes)) ** 2, True)
+
+    def anchor(self, states: Floats, chosen: Indices) -> None:
+        """Templates were just cut at these tracks' boxes, so the boxes' errors are now the templates'."""
+        states[chosen, ANCHOR] += 0.9 * states[chosen, VARIANCE]
+        states[chosen, VARIANCE] *= 0.1
+        states[chosen, COVARIANCE] *= 0.1
+
+    def doubt(self, states: Floats) -> Floats:
+        """The standard deviation of each track's centre, in pixels."""
+        deviations: Floats = np.sqrt((states[:, VARIANCE, :2] + states[:, ANCHOR, :2]).mean(1))
+        return deviations

@@ -1,0 +1,76 @@
+"""How tracks start, move, match and end."""
+
+from dataclasses import dataclass
+
+from spikemot_snn.errors import InputError
+
+
+@dataclass(frozen=True)
+class FilterSettings:
+    """The Kalman filter's noise. Lengths are fractions of a box's size, and times are in seconds."""
+
+    detection_noise: float = 0.06
+    """Raising it smooths detections more."""
+    estimate_noise: float = 2.5
+    """Multiplies the Siamese estimator's own error figure. Raising it trusts the estimator less."""
+    size_noise: float = 3.0
+    """The same again, for width and height."""
+    drift: float = 0.1
+    """How fast a template slides off its object. Raising it lets detections correct more."""
+    acceleration: float = 1.0
+    """Raising it follows turns sooner, and coasts less steadily."""
+    growth: float = 0.15
+    """The same for width and height."""
+    jitter: float = 0.05
+    """Motion that no velocity explains."""
+    first_speed: float = 2.0
+    """How fast a new object may be."""
+    damping: float = 1.5
+    """The time in which a coasting track loses most of its speed."""
+    camera: bool = True
+    """Take the shift that tracks agree on as the camera's, and move the hidden ones with it."""
+
+
+@dataclass(frozen=True)
+class TrackSettings:
+    """The matcher, and a track's life."""
+
+    siamese: bool = True
+    """False leaves the filter to move boxes alone, and confirms every pair."""
+    matcher: str = "fused"
+    """`paper` assigns by Hausdorff distance, then lets the estimator veto. `fused` weighs both in one assignment."""
+    min_hits: int = 3
+    """Detections in a row that start a track."""
+    sure_score: float = 0.7
+    """A detection with this score starts a track at once."""
+    start_score: float = 0.4
+    """Weaker detections only continue tracks."""
+    max_misses: int = 100
+    """Detector frames without a detection that end a track."""
+    forget_us: int = 5_000_000
+    """A track also ends this long after its last detection."""
+    gate: float = 2.5
+    """How far a detection may lie from a track, in standard deviations. Raising it joins more."""
+    appearance: float = 0.3
+    """The weight of the estimator's verdict beside the distance."""
+    confirm: float = 0.5
+    """The confidence at which the estimator confirms a pair, and supports a track that has no detection."""
+    coast_us: int = 300_000
+    """How long after a missed detection a supported track is still reported."""
+    min_quality: float = 0.3
+    """Tracks whose detections have scored less of late are not reported."""
+    refresh: float = 0.6
+    """How much of a template each detection replaces."""
+    estimate_every: int = 2
+    """The estimator searches after every so many slices; the filter moves the boxes between."""
+    filter: FilterSettings = FilterSettings()
+
+    def __post_init__(self) -> None:
+        if self.matcher not in ("fused", "paper"):
+            raise InputError(f"the matcher must be fused or paper, not {self.matcher!r}")
+        if min(self.min_hits, self.max_misses, self.estimate_every, self.forget_us) < 1:
+            raise InputError("min_hits, max_misses, estimate_every and forget_us must be at least 1")
+
+
+PAPER_MATCHER = TrackSettings(matcher="paper", sure_score=float("inf"), refresh=1.0, estimate_every=1)
+"""Sections 3.3 and 5.3.3 of the SpikeMOT paper."""

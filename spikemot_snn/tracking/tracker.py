@@ -1,0 +1,164 @@
+"""The tracker: events in, boxes with identities out."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from spikemot_snn.boxes import Boxes
+from spikemot_snn.detection.base import NOTHING, Detector
+from spikemot_snn.errors import InputError
+from spikemot_snn.events import EventsLike, check_sensor
+from spikemot_snn.files import PathLike
+from spikemot_snn.tracking import parts
+from spikemot_snn.tracking.associator import Associator
+from spikemot_snn.tracking.schedule import Detect, Moment, Observe, Schedule, Timing
+from spikemot_snn.tracking.settings import TrackSettings
+
+DetectEvery = float | Literal["auto"] | None
+
+_FRAMES_AHEAD, _MOMENTS_AHEAD = 3, 64
+
+
+class Tracker:
+    """Follows objects through a stream of events. `Tracker.pretrained` makes one.
+
+    Rows have the fields `t, id, left, top, width, height, class, score`. They do not depend on how the stream is cut
+    into chunks, and a row never depends on a later event.
+    """
+
+    def __init__(
+        self,
+        sensor_size: tuple[int, ...],
+        detector: Detector,
+        associator: Associator,
+        *,
+        detect_every: DetectEvery = None,
+        at: ArrayLike | None = None,
+        device: torch.device | None = None,
+    ) -> None:
+        self.sensor_size, self.detector, self.associator = check_sensor(sensor_size), detector, associator
+        self._adaptive, self._device = detect_every == "auto", device or torch.device("cpu")
+        if not (
+            detect_every is None or self._adaptive or (not isinstance(detect_every, str) and 0 < detect_every < 1e9)
+        ):
+            raise InputError(
+                f"the detector's interval is a positive number of milliseconds or auto, not {detect_every}"
+            )
+        detect_us = None if detect_every is None or isinstance(detect_every, str) else round(detect_every * 1000)
+        times = None if at is None else np.unique(np.asarray(at, np.int64))
+        self._timing = Timing(associator.slice_us, detect_us, associator.forget_us, times)
+        self._workers = ThreadPoolExecutor(parts.detector_threads(), "spikemot-detector")
+        self.reset()
+
+    @classmethod
+    def pretrained(
+        cls,
+        sensor_size: tuple[int, ...],
+        *,
+        weights: PathLike | None = None,
+        backend: str = "native",
+        device: str = "auto",
+        detector: Any = None,
+        detect_every: DetectEvery = None,
+        associator: str = "spikemot",
+        settings: TrackSettings | None = None,
+        at: ArrayLike | None = None,
+    ) -> Self:
+        """A tracker with the shipped weights, or with those in the folder `weights`.
+
+        Args:
+            sensor_size: Width and height in pixels.
+            backend: What runs the spiking backbone; see `parts.BACKENDS`.
+            device: `cpu`, `cuda`, or `auto` for a GPU where there is one.
+            detector: In place of the shipped one: the path of an ultralytics model, box rows made beforehand, or a
+                function as `FunctionDetector` describes.
+            detect_every: Milliseconds between detector frames (50), or `auto` to skip those that are not needed.
+            associator: `spikemot`, or a frame tracker to compare with; see `parts.ASSOCIATORS`.
+            at: The times to report at, in microseconds. By default, every 10 ms.
+        """
+        size, place = check_sensor(sensor_size), parts.choose_device(device, backend)
+        keeper = parts.make_associator(associator, size, weights, backend, place, settings or TrackSettings())
+        try:
+            finder = parts.make_detector(detector, size, weights, keeper.slice_us, place)
+            return cls(size, finder, keeper, detect_every=detect_every, at=at, device=place)
+        except BaseException:
+            keeper.close()
+            raise
+
+    @torch.inference_mode()
+    def reset(self) -> None:
+        """Forget everything, ready for another recording. Identities start again at 1."""
+        self.detector.reset()
+        self.associator.reset()
+        self.schedule = Schedule(self.sensor_size, self.associator.pool, self.detector, self._timing, self._device)
+        self.detector_calls = 0
+        self._waiting: deque[Moment] = deque()
+        self._frames_waiting = 0
+
+    def update(self, events: EventsLike) -> Boxes:
+        """Take the next events, and return the rows for all times up to the last of them."""
+        return self._run(self.schedule.feed(events), drain=True)
+
+    def finish(self) -> Boxes:
+        """The stream has ended: return the rows of its last slice, and of any later times that were asked for."""
+        return self._run(self.schedule.finish(), drain=True)
+
+    def track(self, chunks: Iterable[EventsLike]) -> Iterator[Boxes]:
+        """The rows of a whole stream, piece by piece. It is quicker than `update`, since it works ahead."""
+        for events in chunks:
+            yield self._run(self.schedule.feed(events), drain=False)
+        yield self.finish()
+
+    def close(self) -> None:
+        """Stop the threads and processes that it started. A `with` block does this too."""
+        self._workers.shutdown(cancel_futures=True)
+        self.associator.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _run(self, moments: Iterator[Moment], drain: bool) -> Boxes:
+        """Start each detector frame as soon as it is due, and let the associator catch up meanwhile."""
+        rows, waiting = [NOTHING], self._waiting
+        early = self.detector.threaded and not self._adaptive
+        with torch.inference_mode(), _torch_threads(1 if self.associator.light else torch.get_num_threads()):
+            for moment in moments:
+                if isinstance(moment, Detect):
+                    self._frames_waiting += 1
+                    moment = Detect(moment.t_us, self._workers.submit(moment.result).result) if early else moment
+                waiting.append(moment)
+                while waiting and (not early or self._frames_waiting > _FRAMES_AHEAD or len(waiting) > _MOMENTS_AHEAD):
+                    self._act(waiting.popleft(), rows)
+            while drain and waiting:
+                self._act(waiting.popleft(), rows)
+        return np.concatenate(rows)
+
+    def _act(self, moment: Moment, rows: list[Boxes]) -> None:
+        if isinstance(moment, Observe):
+            self.associator.observe(*moment)
+        elif isinstance(moment, Detect):
+            self._frames_waiting -= 1
+            if not self._adaptive or self.associator.unsure(moment.t_us):
+                self.detector_calls += 1
+                self.associator.associate(moment.t_us, moment.result())
+        else:
+            rows.append(self.associator.report(moment.t_us))
+
+
+@contextmanager
+def _torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

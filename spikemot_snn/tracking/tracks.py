@@ -1,0 +1,54 @@
+"""The table of tracks."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spikemot_snn.tracking.estimator import Floats
+
+TRACK_DTYPE = np.dtype(
+    [
+        ("id", "i8"),  # zero until the track is confirmed
+        ("class", "i4"),
+        ("votes", "f8"),  # the lead of that class over all others
+        ("hits", "i8"),
+        ("misses", "i8"),  # detector frames since the last detection
+        ("seen_us", "i8"),
+        ("missed_us", "i8"),  # the first of those frames
+        ("quality", "f8"),  # a running mean of its detections' scores
+        ("confidence", "f8"),  # a running mean of the estimator's
+    ]
+)
+
+
+def centred(ltwh: Floats) -> Floats:
+    """Centre x, centre y, width and height."""
+    return np.hstack([ltwh[:, :2] + ltwh[:, 2:] / 2, ltwh[:, 2:]])
+
+
+def cornered(boxes: Floats) -> Floats:
+    """Left, top, width and height."""
+    return np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, 2:]])
+
+
+class Tracks:
+    """Three things with one entry for each track: its record, its filter state and its template."""
+
+    def __init__(self) -> None:
+        self.records, self.states = np.zeros(0, TRACK_DTYPE), np.zeros((0, 6, 4))
+        self.templates = torch.zeros(0)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def add(self, states: Floats, templates: Tensor) -> None:
+        """Append blank tracks in these states."""
+        self.records = np.concatenate([self.records, np.zeros(len(states), TRACK_DTYPE)])
+        self.states = np.concatenate([self.states, states])
+        self.templates = torch.cat([self.templates, templates]) if len(self.templates) else templates
+
+    def keep(self, wanted: np.ndarray) -> None:
+        """Drop the others."""
+        if not wanted.all():
+            self.records, self.states = self.records[wanted], self.states[wanted]
+            self.templates = self.templates[wanted]

@@ -1,0 +1,1 @@
+"""Training the tracker and the detector, on Lightning."""
