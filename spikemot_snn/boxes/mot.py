@@ -1,6 +1,7 @@
 """What is particular to MOTChallenge's files: frame numbers, flags and class numbers."""
 
 import configparser
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,8 @@ def mot_classes(path: Path, numbers: Column) -> Column:
     if legend.is_file() and legend != path:
         names = [plain_name(name) for name in legend.read_text("utf-8-sig", "replace").strip().splitlines()]
         if all(name[:1].isalpha() for name in names):  # a box file may have that name too
-            known = {n: CLASS_WORDS.get(name, len(CLASS_NAMES) + n - 1) for n, name in enumerate(names, 1)}
+            spare = itertools.count(len(CLASS_NAMES))
+            known = {n: CLASS_WORDS[name] if name in CLASS_WORDS else next(spare) for n, name in enumerate(names, 1)}
     present, index = np.unique(numbers, return_inverse=True)
     for number in present:
         if number not in known:

@@ -4,10 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikemot_snn.boxes.rows import Boxes
+from spikemot_snn.errors import InputError
 
 Times = NDArray[np.int64]
 
 TICK_US = 10_000  # how often the tracker reports
+_MAX_FRAMES = 20_000_000
 
 
 def typical_step(steps: Times) -> int | None:
@@ -31,11 +33,34 @@ def sample_boxes(rows: Boxes, times: Times, hold_us: int) -> Boxes:
     latest = t[stop - 1]
     start = t.searchsorted(latest)
     counts = np.where((stop > 0) & (times - latest < hold_us), stop - start, 0)
-    sampled = rows[spans(start, counts)]
+    sampled = rows[_spans(start, counts)]
     sampled["t"] = np.repeat(times, counts)
     return sampled
 
 
-def spans(starts: Times, counts: Times) -> Times:
+def steady_frames(labelled: Times, period: int, starts: Times, length: int) -> Times:
+    """Continue the rate of `labelled` through its gaps and past its ends, to cover `length` µs from each of `starts`."""
+    steps = np.diff(labelled)
+    single = np.abs(steps - period) <= 0.35 * period
+    mean = float(steps[single].mean()) if single.any() else float(period)
+    lengths = np.maximum(np.rint(steps / mean), 1)
+    if 2 * single.sum() < len(steps) and (np.abs(steps / mean - lengths) > 0.1).any():
+        raise InputError(
+            "the boxes have no steady frame rate, so their empty frames are unknown; "
+            "list the frames' times with --at (the box file will do if no frame is empty)"
+        )
+    # Frame number against time, exact at each label, with one more point far out on either side.
+    reach = np.ceil((max(starts[-1] + length, labelled[-1]) - min(starts[0], labelled[0])) / mean) + 1
+    numbers = np.cumsum([-reach, reach, *lengths, reach])
+    offsets = np.concatenate([[-reach * mean], labelled - labelled[0], [np.ptp(labelled) + reach * mean]])
+    first = np.floor(np.interp(starts - labelled[0], offsets, numbers)).astype(np.int64)
+    last = np.ceil(np.interp(starts + length - labelled[0], offsets, numbers)).astype(np.int64)
+    if (last - first).sum() > _MAX_FRAMES:
+        raise InputError(f"a frame every {period} µs makes too many frames; are all times in microseconds?")
+    wanted = np.unique(_spans(first, last - first + 1))
+    return np.asarray(labelled[0] + np.rint(np.interp(wanted, numbers, offsets)).astype(np.int64))
+
+
+def _spans(starts: Times, counts: Times) -> Times:
     """`counts[i]` successive integers from each `starts[i]`, joined."""
     return np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())

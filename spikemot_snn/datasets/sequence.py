@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikemot_snn.boxes import CLASS_NAMES, Boxes, read_boxes, read_regions, read_times
-from spikemot_snn.boxes.sampling import Times, typical_step
+from spikemot_snn.boxes.sampling import Times, steady_frames, typical_step
 from spikemot_snn.errors import InputError
 from spikemot_snn.events import Recording, SensorSize, open_recording
 from spikemot_snn.events.frames import AedatFrames, Frames
@@ -73,14 +73,12 @@ class Sequence(ABC):
         listed = self._listed_times()
         if listed is not None:
             return listed
-        from spikemot_snn.evaluation.timing import _frames_while_reported
-
         labelled = np.unique(self._native["t"])
         if (period := typical_step(np.diff(labelled))) is None:
             return labelled
         start, end = self.recording.start_us, self.recording.end_us
         try:
-            steady = _frames_while_reported(labelled, period, np.array([start]), end - start)
+            steady = steady_frames(labelled, period, np.array([start]), end - start)
         except InputError:  # Labels without a steady rate say nothing of the times between them.
             return labelled
         return np.union1d(labelled, steady[(steady >= start) & (steady <= end)])

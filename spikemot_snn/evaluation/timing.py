@@ -7,11 +7,10 @@ times are compared time for time. Tracks on a clock of their own are sampled at 
 import numpy as np
 
 from spikemot_snn.boxes import Boxes
-from spikemot_snn.boxes.sampling import TICK_US, Times, report_step, sample_boxes, spans, typical_step
+from spikemot_snn.boxes.sampling import TICK_US, Times, report_step, sample_boxes, steady_frames, typical_step
 from spikemot_snn.errors import InputError
 
 _FAR_APART_US = 60_000_000
-_MAX_FRAMES = 20_000_000
 
 
 def align(labels: Boxes, tracks: Boxes, times: Times | None) -> tuple[Boxes, Boxes]:
@@ -29,7 +28,7 @@ def align(labels: Boxes, tracks: Boxes, times: Times | None) -> tuple[Boxes, Box
     else:
         hold = min(step or TICK_US, typical_step(np.diff(reported)) or TICK_US)
         if times is None:
-            times = np.union1d(labelled, _frames_while_reported(labelled, period, reported - slack, hold))
+            times = np.union1d(labelled, steady_frames(labelled, period, reported - slack, hold))
     scored_labels = _sample(labels, times, slack, 2 * slack + 1)
     if len(labels) and not len(scored_labels):
         raise InputError(f"no label is at any of the {len(times)} times to score; the first is at {labelled[0]} µs")
@@ -70,26 +69,3 @@ def _share_a_clock(frames: Times, period: int, reported: Times, step: int | None
         return False
     near = distance[2 * distance < period]
     return bool((near <= slack).sum() >= 0.75 * len(near))
-
-
-def _frames_while_reported(labelled: Times, period: int, reported: Times, hold: int) -> Times:
-    """Continue the labels' frame rate through their gaps and past their ends, wherever there are tracks to score."""
-    steps = np.diff(labelled)
-    single = np.abs(steps - period) <= 0.35 * period
-    mean = float(steps[single].mean()) if single.any() else float(period)
-    lengths = np.maximum(np.rint(steps / mean), 1)
-    if 2 * single.sum() < len(steps) and (np.abs(steps / mean - lengths) > 0.1).any():
-        raise InputError(
-            "the labels have no steady frame rate, so their empty frames are unknown; "
-            "list the labelled times with --at (the label file will do if no frame is empty)"
-        )
-    # Frame number against time, exact at each label, with one more point far out on either side.
-    reach = np.ceil((max(reported[-1] + hold, labelled[-1]) - min(reported[0], labelled[0])) / mean) + 1
-    numbers = np.cumsum([-reach, reach, *lengths, reach])
-    offsets = np.concatenate([[-reach * mean], labelled - labelled[0], [np.ptp(labelled) + reach * mean]])
-    first = np.floor(np.interp(reported - labelled[0], offsets, numbers)).astype(np.int64)
-    last = np.ceil(np.interp(reported + hold - labelled[0], offsets, numbers)).astype(np.int64)
-    if (last - first).sum() > _MAX_FRAMES:
-        raise InputError(f"at one label every {period} µs the tracks span too many frames; are both in microseconds?")
-    wanted = np.unique(spans(first, last - first + 1))
-    return np.asarray(labelled[0] + np.rint(np.interp(wanted, numbers, offsets)).astype(np.int64))
