@@ -2,13 +2,14 @@
 
 from .base import Neuron, Setting
 from .layers import LIF, SRM, LIFState, SRMState
-from .surrogates import Arctan, Exponential, GradientOf, Sigmoid, Surrogate
+from .surrogates import Arctan, Exponential, FastSigmoid, GradientOf, Sigmoid, Surrogate
 
 __all__ = [
     "LIF",
     "SRM",
     "Arctan",
     "Exponential",
+    "FastSigmoid",
     "GradientOf",
     "LIFState",
     "Neuron",

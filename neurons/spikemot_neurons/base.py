@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from . import ops, reference
 from .dynamics import GIVEN
-from .layout import channel_axis, state_dtype
+from .layout import along_channels, channel_axis, state_dtype
 from .surrogates import Curve, Surrogate, as_surrogate
 from .variant import THRESHOLD, Variant
 
@@ -133,61 +133,73 @@ class Neuron(nn.Module, Generic[State]):
         rows = (*self.coefficients(), *torch.tensor(curve, dtype=torch.float64, device="cpu"))
         return torch.stack([row.to(dtype).to(device, non_blocking=True).expand(self.channels) for row in rows])
 
-    def _table(self, x: Tensor) -> Tensor:
-        key = state_dtype(x.dtype), x.device
+    def table(self, x: Tensor) -> Tensor:
+        """The coefficients as the kernels take them for this input."""
         if self.learned or torch.compiler.is_compiling():
-            return self._build_table(*key)
-        if key not in self._tables:
+            return self._build_table(state_dtype(x.dtype), x.device)
+        key = x.dtype, x.device
+        table = self._tables.get(key)
+        if table is None:
             with torch.inference_mode(False):  # Training may follow, and cannot save an inference tensor.
-                self._tables[key] = self._build_table(*key)
-        return self._tables[key]
+                table = self._tables[key] = self._build_table(state_dtype(x.dtype), x.device)
+        return table
 
-    def _check_state(self, state: Any, x: Tensor) -> None:
+    def _check(self, x: Tensor, state: Any, timed: bool) -> None:
+        if state is None and self.channels == 1:
+            return
+        shape = tuple(x.shape)[timed:]
+        if self.channels > 1 and (not shape or shape[channel_axis(len(shape))] != self.channels):
+            raise ValueError(
+                f"the layer has {self.channels} channels, but one step [B, C, ...] of the input is {shape}"
+            )
+        if state is None:
+            return
         fields = self.state_type._fields  # type: ignore[attr-defined]
-        if not isinstance(state, tuple | list) or len(state) != len(fields):
+        if not isinstance(state, (tuple, list)) or len(state) != len(fields):
             raise ValueError(f"state must be a {self.state_type.__name__}({', '.join(fields)}) or None")
-        shape, device = x.shape[1:], x.device
         for part in state:
             if not isinstance(part, Tensor):
                 raise ValueError(f"state must hold tensors, got {type(part).__name__}")
             if part.shape != shape:
                 raise ValueError(
-                    f"state has shape {tuple(part.shape)} but one step of the input has {tuple(shape)}; "
+                    f"state has shape {tuple(part.shape)} but one step of the input has {shape}; "
                     "reset the state to start a new sequence"
                 )
-            if part.device != device:
-                raise ValueError(f"state is on {part.device} but the input is on {device}")
+            if part.device != x.device:
+                raise ValueError(f"state is on {part.device} but the input is on {x.device}")
 
-    def run(self, x: Tensor, state: Sequence[Tensor] | None, trace: bool) -> ops.Outputs:
-        """What `forward` and `trace` compute, as one flat tuple."""
-        if not isinstance(x, Tensor) or not x.dim() or x.is_complex():
-            raise ValueError("the input must be a real tensor with time as its first axis")
+    def run(
+        self, x: Tensor, state: Any, trace: bool = False, timed: bool = True, table: Tensor | None = None
+    ) -> ops.Outputs:
+        """What `forward`, `step` and `trace` compute, as one flat tuple. `table` replaces the layer's coefficients."""
+        if not isinstance(x, Tensor) or x.dim() < timed or x.is_complex():
+            raise ValueError("the input must be a real tensor" + (" with time as its first axis" if timed else ""))
         if not x.is_floating_point():
             x = x.to(torch.get_default_dtype())
-        if self.channels > 1 and (x.dim() < 2 or x.shape[channel_axis(x.dim())] != self.channels):
-            raise ValueError(
-                f"the layer has {self.channels} channels, but the input [T, B, C, ...] is {tuple(x.shape)}"
-            )
-        voltage = refractory = None
-        if state is not None:
-            self._check_state(state, x)
-            voltage, refractory = state if len(state) == 2 else (state[0], None)
-        variant = self._variant._replace(trace=True) if trace else self._variant
-        table = self._table(x)
-        if not (self.fused and ops.has_kernel(x)):
-            return reference.run(x, voltage, refractory, table, self._surrogate, variant)
-        if x.dtype is torch.float16 and x.is_cpu:  # numba has no float16.
-            spikes, membrane, voltage, refractory = self.run(x.float(), state, trace)
-            return spikes.half(), membrane, voltage, refractory
+        elif x.dtype is torch.float16 and x.is_cpu:  # numba has no float16.
+            spikes, *others = self.run(x.float(), state, trace, timed, table)
+            return spikes.half(), *others  # type: ignore[return-value]
+        self._check(x, state, timed)
+        fused = self.fused and ops.has_kernel(x)
+        if not timed and (not fused or ops.is_tracing()):
+            spikes, membrane, *last = self.run(x[None], state, trace, True, table)
+            return spikes[0], None if membrane is None else membrane[0], *last  # type: ignore[return-value]
+        voltage, refractory = (None, None) if state is None else state if len(state) == 2 else (state[0], None)
+        model, curve, detach_reset, _ = variant = self._variant
+        traced = Variant(model, curve, detach_reset, True) if trace or curve == GIVEN else variant
+        if table is None:
+            table = self.table(x)
+        if not fused:
+            return reference.run(x, voltage, refractory, table, self._surrogate, traced if trace else variant)
         slopes = None
-        if variant.curve == GIVEN and torch.is_grad_enabled():
+        if curve == GIVEN and torch.is_grad_enabled():
             with torch.no_grad():
-                membrane = ops.run(x, voltage, refractory, table, None, variant._replace(trace=True))[1]
+                membrane = ops.run(x, voltage, refractory, table, None, traced, timed)[1]
                 assert membrane is not None
-                slopes = self._surrogate(membrane.sub_(reference.along_channels(table[THRESHOLD], x)))
+                slopes = self._surrogate(membrane.sub_(along_channels(table[THRESHOLD], x.dim() - timed)))
             if not isinstance(slopes, Tensor) or (slopes.shape, slopes.device) != (x.shape, x.device):
                 raise ValueError("a surrogate must return a tensor of its argument's shape, on its device")
-        return ops.run(x, voltage, refractory, table, slopes, variant)
+        return ops.run(x, voltage, refractory, table, slopes, traced if trace else variant, timed)
 
     def _state(self, voltage: Tensor, refractory: Tensor | None) -> State:
         parts: Any = (voltage,) if refractory is None else (voltage, refractory)
@@ -195,12 +207,17 @@ class Neuron(nn.Module, Generic[State]):
 
     def forward(self, x: Tensor, state: State | None = None) -> tuple[Tensor, State]:
         """Spikes for an input of [T, ...], and the state to go on from. A state of None is rest."""
-        spikes, _, voltage, refractory = self.run(x, state, False)
+        spikes, _, voltage, refractory = self.run(x, state)
+        return spikes, self._state(voltage, refractory)
+
+    def step(self, x: Tensor, state: State | None = None) -> tuple[Tensor, State]:
+        """As `forward`, for a single step without a time axis."""
+        spikes, _, voltage, refractory = self.run(x, state, timed=False)
         return spikes, self._state(voltage, refractory)
 
     def trace(self, x: Tensor, state: State | None = None) -> tuple[Tensor, Tensor, State]:
         """As `forward`, with each step's membrane potential (before any reset) between the spikes and the state."""
-        spikes, membrane, voltage, refractory = self.run(x, state, True)
+        spikes, membrane, voltage, refractory = self.run(x, state, trace=True)
         assert membrane is not None
         return spikes, membrane, self._state(voltage, refractory)
 

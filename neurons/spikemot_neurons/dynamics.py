@@ -16,7 +16,7 @@ from torch import exp
 Value = Any  # A tensor, a number or a Triton block.
 
 SRM, LIF_ZERO, LIF_SUBTRACT = range(3)
-EXPONENTIAL, ARCTAN, SIGMOID, GIVEN = range(4)
+EXPONENTIAL, ARCTAN, SIGMOID, FAST_SIGMOID, GIVEN = range(5)
 ONE = 1.0  # A literal would make numba promote float32 to float64.
 
 
@@ -71,6 +71,8 @@ def surrogate_slope(curve: int, excess: Value, sharpness: Value, height: Value) 
         slope = height * exp(-distance)
     elif curve == ARCTAN:
         slope = height / (ONE + distance * distance)
+    elif curve == FAST_SIGMOID:
+        slope = height / ((ONE + distance) * (ONE + distance))
     else:
         tail = exp(-distance)
         slope = height * tail / ((ONE + tail) * (ONE + tail))

@@ -196,14 +196,14 @@ def _launch(kernel: Any, neurons: int, *arguments: Any) -> None:
 
 def forward(variant: Variant, layout: Layout, channels: int, tensors: tuple[Any, ...]) -> None:
     """Run the forward kernel on the tensors that `ops.simulate` lists."""
-    steps, neurons = layout.shape[0], layout.neurons
+    steps, neurons = layout.steps, layout.neurons
     sizes = steps, neurons, channels, layout.channel_stride
     _launch(forward_kernel, neurons, *tensors, *sizes, variant.model, channels > 1, _chunk(steps, LONGEST_CHUNK))
 
 
 def backward(variant: Variant, layout: Layout, channels: int, d_spikes_stride: int, tensors: tuple[Any, ...]) -> None:
     """Run the backward kernel on the tensors that `ops.differentiate` lists."""
-    x, steps, neurons = tensors[0], layout.shape[0], layout.neurons
+    x, steps, neurons = tensors[0], layout.steps, layout.neurons
     chunk = _chunk(steps, LONGEST_CHUNK if tensors[-1] is None else LONGEST_CHUNK // 2)  # Learning keeps more.
     voltages = refractories = None
     if steps > chunk:

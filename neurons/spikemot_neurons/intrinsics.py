@@ -20,14 +20,19 @@ _TAYLOR = tuple(np.float32(1 / math.factorial(order)) for order in range(7))
 
 
 @intrinsic
-def pointer(context: Any, address: Any, element: Any) -> Any:
-    """The memory at a tensor's `data_ptr()`. Unlike an array, it costs nothing to pass and has no index checks."""
+def pointer(context: Any, address: Any, element: Any, offset: Any) -> Any:
+    """The memory `offset` elements past a tensor's `data_ptr()`. Unlike an array, it has no index checks.
+
+    The offset is added to the integer on purpose. If LLVM can see a pointer walk backwards through time, it hoists its
+    overlap test out of that loop, where the test always fails and the vectorised code is never reached.
+    """
     result = types.CPointer(element.instance_type)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(result))
+        distance = builder.mul(arguments[2], arguments[2].type(element.instance_type.bitwidth // 8))
+        return builder.inttoptr(builder.add(arguments[0], distance), context.get_value_type(result))
 
-    return result(types.intp, element), generate
+    return result(types.intp, element, types.intp), generate
 
 
 @intrinsic(prefer_literal=True)
@@ -99,5 +104,6 @@ def exp(x: Any) -> Any:
         power = shifted - _ROUNDER
         rest = x - power * _LN2_HIGH - power * _LN2_LOW
         c0, c1, c2, c3, c4, c5, c6 = _TAYLOR
-        series = c0 + rest * (c1 + rest * (c2 + rest * (c3 + rest * (c4 + rest * (c5 + rest * c6)))))
+        square = rest * rest  # Pairs of terms do not wait for each other, as Horner's would.
+        series = c0 + rest * c1 + square * (c2 + rest * c3) + square * square * (c4 + rest * c5 + square * c6)
         return series * _shifted_to_float(_bits(shifted), 23)

@@ -44,7 +44,8 @@ class SRM(Neuron[SRMState]):
         tau_r: Time constant of the refractory signal. Raising it makes a spike inhibit for longer.
         threshold: Raising it gives fewer spikes.
         gain: What a spike adds to the refractory signal. None is `1 - a_r`, a kernel of unit area.
-        surrogate: "exponential", "arctan", "sigmoid", or a function from `membrane - threshold` to a slope.
+        surrogate: "exponential", "arctan", "sigmoid", "fast_sigmoid", or a function from `membrane - threshold` to
+            a slope.
         learn: The names of the settings to train, or True for all.
         detach_reset: Let no gradient pass through a spike's effect on its own neuron.
         fused: False runs a loop of torch operations, which is slow but has second derivatives and works in torch.func.

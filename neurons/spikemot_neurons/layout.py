@@ -17,33 +17,43 @@ _CACHE_LINE = 64
 
 
 class Layout(NamedTuple):
-    """The shape and strides of a sequence and of one of its steps."""
+    """The shape and strides of an input and of one of its steps."""
 
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     step_shape: tuple[int, ...]
     step_strides: tuple[int, ...]
+    steps: int
     neurons: int
     channel_stride: int
 
 
 def channel_axis(dimensions: int) -> int:
-    """The axis of channels: 2 in [T, B, C, ...], and 1 in [T, C]."""
-    return min(2, dimensions - 1)
+    """The axis of channels in a step of so many dimensions: 1 in [B, C, ...], and 0 in [C]."""
+    return 1 if dimensions > 1 else 0
 
 
-def plan(shape: tuple[int, ...], strides: tuple[int, ...]) -> Layout:
-    """The dense layout with time outermost that keeps the order of the other axes in memory."""
-    dense = [0] * len(shape)
-    neurons = 1
-    # Broadcast axes have no place of their own in memory, so they go outside.
-    for axis in sorted(range(len(shape) - 1, 0, -1), key=lambda axis: (bool(strides[axis] == 0), strides[axis])):
+def along_channels(values: Tensor, dimensions: int) -> Tensor:
+    """One value for each channel, shaped to broadcast over a step of so many dimensions."""
+    return values.reshape([-1 if axis == channel_axis(dimensions) else 1 for axis in range(dimensions)])
+
+
+def plan(shape: tuple[int, ...], strides: tuple[int, ...], timed: bool = True) -> Layout:
+    """The dense layout with time outermost, if there is a time axis, that keeps the order of the others in memory."""
+    step_shape, given = tuple(shape[timed:]), strides[timed:]
+    order: list[int] = []
+    for axis in range(
+        len(step_shape)
+    ):  # Innermost first. A broadcast axis has no place of its own, so it goes outside.
+        inner = [other for other in order if given[other] != 0 and (given[axis] == 0 or given[other] < given[axis])]
+        order.insert(len(inner), axis)
+    dense, neurons = [0] * len(step_shape), 1
+    for axis in order:
         dense[axis] = neurons
-        neurons = neurons * shape[axis]
-    dense[0] = neurons
-    return Layout(
-        tuple(shape), tuple(dense), tuple(shape[1:]), tuple(dense[1:]), neurons, dense[channel_axis(len(shape))]
-    )
+        neurons = neurons * step_shape[axis]
+    channel_stride = dense[channel_axis(len(dense))] if dense else 1
+    whole = (neurons, *dense) if timed else tuple(dense)
+    return Layout(tuple(shape), whole, step_shape, tuple(dense), shape[0] if timed else 1, neurons, channel_stride)
 
 
 cached_plan = lru_cache(maxsize=256)(plan)
@@ -58,7 +68,11 @@ def allocate(like: Tensor, shape: tuple[int, ...], strides: tuple[int, ...], dty
     """An empty dense tensor on the device of `like`."""
     size = math.prod(shape) * dtype.itemsize
     if size < _FRESH_PAGE_BYTES or not like.is_cpu:
-        return like.new_empty_strided(shape, strides, dtype=dtype)
+        return (
+            like.new_empty_strided(shape, strides)  # Parsing a dtype would double the time of this call.
+            if dtype is like.dtype
+            else like.new_empty_strided(shape, strides, dtype=dtype)
+        )
     # numpy asks for huge pages and torch does not. Faulting small ones in takes longer than the kernel itself.
     memory = np.empty(size + _CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE

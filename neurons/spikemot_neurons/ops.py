@@ -29,6 +29,11 @@ def has_kernel(x: Tensor) -> bool:
     return x.is_cpu or (x.is_cuda and _HAS_TRITON)
 
 
+def is_tracing() -> bool:
+    """Whether a graph is being recorded, which would miss anything but torch operations."""
+    return torch.compiler.is_compiling() or torch._C._is_tracing()
+
+
 @cache
 def _gpu() -> Any:
     return import_module(".gpu", __package__)
@@ -42,12 +47,13 @@ def _as_state(tensor: Tensor | None, layout: Layout, real: torch.dtype) -> Tenso
     return None if tensor is None else arrange(tensor, layout.step_strides, real)
 
 
-def simulate(x: Tensor, voltage: Tensor | None, refractory: Tensor | None, table: Tensor, variant: Variant) -> Outputs:
+def simulate(
+    x: Tensor, voltage: Tensor | None, refractory: Tensor | None, table: Tensor, variant: Variant, timed: bool = True
+) -> Outputs:
     """The forward pass, without autograd. The caller has checked shapes and devices."""
-    layout = cached_plan(x.shape, x.stride())
-    shape, strides, step_shape, step_strides, neurons, _ = layout
-    dtype = x.dtype
-    real = state_dtype(dtype)
+    layout = cached_plan(x.shape, x.stride(), timed)
+    shape, strides, step_shape, step_strides, _, neurons, _ = layout
+    dtype, real = x.dtype, table.dtype
     outputs = (
         allocate(x, shape, strides, dtype),
         allocate(x, shape, strides, real) if variant.trace else None,
@@ -55,29 +61,27 @@ def simulate(x: Tensor, voltage: Tensor | None, refractory: Tensor | None, table
         allocate(x, step_shape, step_strides, real) if variant.model == SRM else None,
     )
     if neurons:
-        inputs = (
-            arrange(x, strides, dtype),
-            _as_state(voltage, layout, real),
-            _as_state(refractory, layout, real),
-            table,
-        )
-        _kernels(x).forward(variant, layout, table.shape[1], inputs + outputs)
+        state = _as_state(voltage, layout, real), _as_state(refractory, layout, real)
+        _kernels(x).forward(variant, layout, table.shape[1], (arrange(x, strides, dtype), *state, table, *outputs))
     return outputs
 
 
 def differentiate(
-    saved: Sequence[Any], gradients: Sequence[Tensor | None], variant: Variant, needed: Sequence[bool]
+    saved: Sequence[Any],
+    gradients: Sequence[Tensor | None],
+    variant: Variant,
+    needed: Sequence[bool],
+    timed: bool = True,
 ) -> tuple[Tensor | None, ...]:
     """From the gradients of `Outputs` to those of the input, the first state and the table."""
     x, voltage, refractory, table, slopes = saved
     d_spikes, d_membrane, d_voltage, d_refractory = gradients
-    layout = cached_plan(x.shape, x.stride())
-    shape, strides, step_shape, step_strides, neurons, channel_stride = layout
-    dtype, channels = x.dtype, table.shape[1]
-    real = state_dtype(dtype)
+    layout = cached_plan(x.shape, x.stride(), timed)
+    shape, strides, step_shape, step_strides, steps, neurons, channel_stride = layout
+    dtype, real, channels = x.dtype, table.dtype, table.shape[1]
     if d_spikes is None:
         d_spikes = x.new_zeros(()).expand(shape)
-    if d_spikes.stride(0) or not shape[0]:
+    if steps < 2 or d_spikes.stride(0):
         d_spikes, d_spikes_stride = arrange(d_spikes, strides, dtype), neurons
     else:  # A sum or mean over time sends the same gradient to every step.
         d_spikes, d_spikes_stride = arrange(d_spikes[0], step_strides, dtype), 0
@@ -108,34 +112,36 @@ def differentiate(
 
 class _Neuron(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Any, voltage: Any, refractory: Any, table: Any, slopes: Any, variant: Variant) -> Outputs:
+    def forward(ctx: Any, x: Any, voltage: Any, refractory: Any, table: Any, slopes: Any, choices: Any) -> Outputs:
         ctx.save_for_backward(x, voltage, refractory, table, slopes)
         ctx.set_materialize_grads(False)
-        ctx.variant = variant
-        return simulate(x, voltage, refractory, table, variant)
+        ctx.choices = choices
+        return simulate(x, voltage, refractory, table, *choices)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
         if torch.is_grad_enabled():
             raise RuntimeError("the fused kernels have no second derivative; build the layer with fused=False")
-        return *differentiate(ctx.saved_tensors, gradients, ctx.variant, ctx.needs_input_grad), None, None
+        variant, timed = ctx.choices
+        return *differentiate(ctx.saved_tensors, gradients, variant, ctx.needs_input_grad, timed), None, None
 
 
 def run(
-    x: Tensor, voltage: Tensor | None, refractory: Tensor | None, table: Tensor, slopes: Tensor | None, variant: Variant
-) -> Outputs:
-    """The differentiable forward pass. `slopes` holds a surrogate that the kernels cannot compute themselves."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():
-        spikes, membrane, last_voltage, last_refractory = neuron(x, voltage, refractory, table, slopes, *variant)
-        return (
-            spikes,
-            membrane if variant.trace else None,
-            last_voltage,
-            last_refractory if variant.model == SRM else None,
-        )
+    x: Tensor, voltage: Tensor | None, refractory: Tensor | None, table: Tensor, slopes: Tensor | None,
+    variant: Variant, timed: bool,
+) -> Outputs:  # fmt: skip
+    """The differentiable forward pass.
+
+    `slopes` holds a surrogate that the kernels cannot compute themselves. Unless `timed`, the input is a single step
+    with no time axis, which eager calls only may use.
+    """
+    if is_tracing():
+        spikes, membrane, voltage, refractory = neuron(x, voltage, refractory, table, slopes, *variant)
+        assert voltage is not None
+        return spikes, membrane if variant.trace else None, voltage, refractory if variant.model == SRM else None
     if torch.is_grad_enabled():
-        return _Neuron.apply(x, voltage, refractory, table, slopes, variant)  # type: ignore[no-any-return]
-    return simulate(x, voltage, refractory, table, variant)
+        return _Neuron.apply(x, voltage, refractory, table, slopes, (variant, timed))  # type: ignore[no-any-return]
+    return simulate(x, voltage, refractory, table, variant, timed)
 
 
 def _filled(x: Tensor, tensors: Sequence[Tensor | None]) -> Any:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from . import dynamics
-from .layout import channel_axis
+from .layout import along_channels
 from .ops import Outputs
 from .surrogates import Surrogate
 from .variant import LEARNABLE_ROWS, Variant
@@ -30,16 +30,11 @@ class _Spike(torch.autograd.Function):
         return d_spike * ctx.surrogate(ctx.saved_tensors[0]), None
 
 
-def along_channels(row: Tensor, x: Tensor) -> Tensor:
-    """A row of the table, shaped to broadcast over one step of `x`."""
-    return row.reshape([-1 if axis == channel_axis(x.dim()) else 1 for axis in range(1, x.dim())])
-
-
 def run(
     x: Tensor, voltage: Tensor | None, refractory: Tensor | None, table: Tensor, surrogate: Surrogate, variant: Variant
 ) -> Outputs:
     """What `ops.run` computes, one step at a time."""
-    decay, refractory_decay, gain, threshold = (along_channels(row, x) for row in table[:LEARNABLE_ROWS])
+    decay, refractory_decay, gain, threshold = (along_channels(row, x.dim() - 1) for row in table[:LEARNABLE_ROWS])
     voltage = table.new_zeros(x.shape[1:]) if voltage is None else voltage.to(table.dtype)
     refractory = table.new_zeros(x.shape[1:]) if refractory is None else refractory.to(table.dtype)
     spikes, membranes = [], []

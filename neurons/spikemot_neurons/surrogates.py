@@ -1,6 +1,6 @@
 """Surrogate gradients: what stands in for the derivative of a spike.
 
-A surrogate is any function from `membrane - threshold` to a slope of the same shape. The three classes here are
+A surrogate is any function from `membrane - threshold` to a slope of the same shape. The curves here are
 computed inside the kernels. Each has an area of `scale` and, by default, a peak of one.
 """
 
@@ -66,6 +66,14 @@ class Sigmoid(Curve):
 
 
 @dataclass(frozen=True)
+class FastSigmoid(Curve):
+    """`alpha / 2 / (1 + alpha * |z|) ** 2`."""
+
+    code = dynamics.FAST_SIGMOID
+    _factors = (1.0, 0.5)
+
+
+@dataclass(frozen=True)
 class GradientOf:
     """The slope of a differentiable spike function, which is how other libraries define their surrogates."""
 
@@ -78,7 +86,7 @@ class GradientOf:
             return torch.autograd.grad(spikes, excess, torch.ones_like(spikes))[0]
 
 
-_NAMED = {"exponential": Exponential(), "arctan": Arctan(), "sigmoid": Sigmoid()}
+_NAMED = {"exponential": Exponential(), "arctan": Arctan(), "sigmoid": Sigmoid(), "fast_sigmoid": FastSigmoid()}
 
 
 def as_surrogate(surrogate: str | Surrogate) -> Surrogate:
