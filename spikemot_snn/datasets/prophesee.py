@@ -10,6 +10,7 @@ from spikemot_snn.boxes import Boxes
 from spikemot_snn.boxes.sampling import Times
 from spikemot_snn.datasets.label_arrays import read_label_array
 from spikemot_snn.datasets.sequence import Sequence, split_of
+from spikemot_snn.errors import InputError
 from spikemot_snn.events import Events, open_recording
 
 _LABELS = "_bbox.npy"
