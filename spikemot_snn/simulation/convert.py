@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,12 +15,15 @@ from spikemot_snn.boxes import Boxes, ltwh, make_boxes, write_boxes
 from spikemot_snn.errors import InputError
 from spikemot_snn.events import Events, check_sensor, write_events
 from spikemot_snn.files import PathLike, atomic_path
+from spikemot_snn.simulation.conditions import Condition
+from spikemot_snn.simulation.filming import frame_writer
 from spikemot_snn.simulation.footage import Footage, Interpolator
 from spikemot_snn.simulation.motion import Motion, shake
 from spikemot_snn.simulation.scene import Backdrop, Scene
 from spikemot_snn.simulation.sensor import Image, SensorSettings
 
 MIN_VISIBILITY = 0.1
+_BLUR_IMAGES = 4
 
 
 @dataclass(frozen=True)
@@ -27,11 +31,15 @@ class SimulationSettings:
     """How a video is filmed."""
 
     sensor: SensorSettings = field(default_factory=SensorSettings)
+    """The event sensor in daylight."""
     shake: float = 0.0
     """How far the camera shakes on each axis, in pixels, at 1 to 4 Hz."""
     step_us: int = 8_000
     """The longest time between two interpolated images. Lower it for very fast motion."""
     seed: int = 0
+    condition: Condition = field(default_factory=Condition)
+    frames: bool = False
+    """Also write what a frame camera in the same place sees."""
 
     def __post_init__(self) -> None:
         if not (0 <= self.shake <= 1000 and self.step_us >= 100 and self.seed >= 0):
@@ -42,44 +50,71 @@ class SimulationSettings:
         return shake(np.random.default_rng([self.seed, 0]), self.shake)
 
 
+class _Playback:
+    """Footage that is read once, two frames at a time."""
+
+    def __init__(self, footage: Footage, condition: Condition) -> None:
+        self._footage, self._frames = footage, map(condition.shrink, footage.frames())
+        self._held: dict[int, Image] = dict(enumerate(itertools.islice(self._frames, 2)))
+        if len(self._held) < 2 or min(self._held[0].shape[:2]) < 16:
+            raise InputError(f"{footage.source} needs at least two frames of 16x16 pixels, after any shrinking")
+        self.size, self.times = check_sensor(self._held[0].shape[1::-1]), [0]
+        self._between = Interpolator(lambda index: cv2.cvtColor(self._held[index], cv2.COLOR_BGR2GRAY))
+
+    def steps(self, step_us: int, reached: Callable[[], None]) -> Iterator[int]:
+        """The times to render, reading each frame just before it is needed. `reached` is called at each frame."""
+        yield 0
+        reached()
+        frames = tqdm(itertools.chain([self._held[1]], self._frames), "simulating", unit="frame", disable=None)
+        for index, frame in enumerate(frames, 1):
+            if frame.shape[1::-1] != self.size:
+                raise InputError(f"frame {index + 1} of {self._footage.source} has another size than the first")
+            self._held[index] = frame
+            self._held.pop(index - 2, None)
+            start, end = self.times[-1], self._footage.time_us(index)
+            self.times.append(end)
+            yield from np.linspace(start, end, math.ceil((end - start) / step_us) + 1)[1:].astype(int).tolist()
+            reached()
+
+    def grey(self, t: float) -> Image:
+        return self._between(min(t * self._footage.fps, len(self.times) - 1))
+
+    def colour(self, t: float) -> Image:
+        return self._held[round(t * self._footage.fps)]
+
+
 def simulate(footage: Footage, out: PathLike, settings: SimulationSettings | None = None) -> None:
-    """Write `events.h5` and `times.txt`, and `gt.txt` and `det.txt` where the footage has labels and detections."""
+    """Write `events.h5` and `times.txt`, `frames.mov` if asked, and the footage's labels as `gt.txt` and `det.txt`."""
     settings, out = settings or SimulationSettings(), Path(out)
     if out.resolve() == footage.source.parent.resolve() and (len(footage.labels) or footage.detections is not None):
         raise InputError(f"{out} is the sequence's own folder, whose labels would be overwritten")
-    frames = (cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY) for frame in footage.frames())
-    held: dict[int, Image] = dict(enumerate(itertools.islice(frames, 2)))
-    if len(held) < 2 or min(held[0].shape) < 16:
-        raise InputError(f"{footage.source} needs at least two frames of 16x16 pixels")
-    size, between, times = check_sensor(held[0].shape[::-1]), Interpolator(held.__getitem__), [0]
+    if settings.frames and (out / "frames.mov").resolve() == footage.source.resolve():
+        raise InputError(f"{footage.source} would be overwritten by the simulated frames")
+    condition, video = settings.condition, _Playback(footage, settings.condition)
+    pixels, noise, obstacles = (np.random.default_rng([settings.seed, stream]) for stream in (1, 2, 3))
+    scene = Scene(video.size, Backdrop(video.grey, video.colour, lambda _: footage.labels[:0]), settings.camera())
+    scene = condition.obstruct(scene, obstacles)
+    with frame_writer(out / "frames.mov", video.size, footage.fps) if settings.frames else nullcontext() as write:
 
-    def steps() -> Iterator[int]:
-        """The times to render, reading each frame just before it is needed."""
-        yield 0
-        for index, frame in enumerate(
-            tqdm(itertools.chain([held[1]], frames), "simulating", unit="frame", disable=None), 1
-        ):
-            if frame.shape != size[::-1]:
-                raise InputError(f"frame {index + 1} of {footage.source} has another size than the first")
-            held[index] = frame
-            held.pop(index - 2, None)
-            start, end = times[-1], footage.time_us(index)
-            times.append(end)
-            yield from np.linspace(start, end, math.ceil((end - start) / settings.step_us) + 1)[1:].astype(int).tolist()
+        def photograph() -> None:
+            if write:
+                now = video.times[-1]
+                opened = max(now - condition.exposure_us, video.times[-2:][0])
+                earlier = np.linspace(opened, now, _BLUR_IMAGES * (opened < now), endpoint=False)
+                exposed = [scene.render(t_us * 1e-6) for t_us in earlier]
+                write(now, condition.photograph(scene.render(now * 1e-6, colour=True), exposed, noise))
 
-    def grey(t: float) -> Image:
-        return between(min(t * footage.fps, len(times) - 1))
-
-    scene = Scene(size, Backdrop(grey, grey, lambda _: footage.labels[:0]), settings.camera())
-    rng = np.random.default_rng([settings.seed, 1])
-    write_events(out / "events.h5", in_order(scene.film(steps(), settings.sensor, rng)), size)
+        events = scene.film(video.steps(settings.step_us, photograph), condition.sensor(settings.sensor), pixels)
+        write_events(out / "events.h5", in_order(events), video.size)
     with atomic_path(out / "times.txt") as scratch:
-        np.savetxt(scratch, times, "%d")
-    labels = footage.labels[footage.labels["score"] > MIN_VISIBILITY]
-    labels["score"] = 1
-    for name, rows in (("gt.txt", labels if len(labels) else None), ("det.txt", footage.detections)):
-        if rows is not None:
-            write_boxes(out / name, _shaken(rows[rows["t"] <= times[-1]], scene))
+        np.savetxt(scratch, video.times, "%d")
+    if len(footage.labels):
+        labels = _as_seen(footage.labels[footage.labels["t"] <= video.times[-1]], scene, condition.scale, hide=True)
+        labels = labels[labels["score"] > MIN_VISIBILITY]
+        labels["score"] = 1
+        write_boxes(out / "gt.txt", labels)
+    if (found := footage.detections) is not None:
+        write_boxes(out / "det.txt", _as_seen(found[found["t"] <= video.times[-1]], scene, condition.scale, hide=False))
 
 
 def in_order(chunks: Iterable[Events]) -> Iterator[Events]:
@@ -89,10 +124,17 @@ def in_order(chunks: Iterable[Events]) -> Iterator[Events]:
         yield events[np.argsort(offsets.astype(np.min_scalar_type(offsets.max(initial=0))), kind="stable")]
 
 
-def _shaken(rows: Boxes, scene: Scene) -> Boxes:
-    """Move boxes with the camera, and drop those that it leaves wholly outside."""
+def _as_seen(rows: Boxes, scene: Scene, scale: float, hide: bool) -> Boxes:
+    """Shrink boxes and move them with the camera, and drop those that it leaves wholly outside.
+
+    With `hide`, a score falls by the share of its box that is covered.
+    """
+    boxes, scores = ltwh(rows) * scale, rows["score"].copy()
+    for actor in scene.actors if hide else ():
+        for index, (left, top, width, height) in enumerate(boxes.round().astype(int).tolist()):
+            behind = actor.cutout.alpha[max(top, 0) : max(top + height, 0), max(left, 0) : max(left + width, 0)]
+            scores[index] *= 1 - behind.sum() / (255 * max(behind.size, 1))
     times, frame = np.unique(rows["t"], return_inverse=True)
-    boxes = ltwh(rows)
     boxes[:, :2] += np.reshape([scene.camera(t_us * 1e-6)[:2, 2] for t_us in times], (-1, 2))[frame]
     inside = ((boxes[:, :2] < scene.size) & (boxes[:, :2] + boxes[:, 2:] > 0)).all(axis=1)
-    return make_boxes(rows["t"], rows["id"], boxes, rows["class"], rows["score"])[inside]
+    return make_boxes(rows["t"], rows["id"], boxes, rows["class"], scores)[inside]
