@@ -95,7 +95,7 @@ def _forward_kernel(dtype: torch.dtype, model: int, trace: bool, per_channel: bo
 
     def kernel(first: int, last: int, sizes: tuple[int, ...], addresses: tuple[int, ...]) -> None:
         steps, neurons, channels, channel_stride = sizes
-        x_at, voltage_at, refractory_at, table_at, spikes_at, membrane_at, voltage_to, refractory_to = addresses
+        x_at, voltage_at, refractory_at, table_at, spikes_at, membrane_at, voltage_to, refractory_to, _ = addresses
         table = pointer(table_at, real, 0)
         voltage, refractory, own = local(BLOCK, real), local(BLOCK, real), local(_TABLE_SIZE, real)
         for start in range(first, last, BLOCK):
@@ -129,8 +129,8 @@ def _backward_kernel(dtype: torch.dtype, variant: Variant, per_channel: bool, le
 
     def kernel(first: int, last: int, sizes: tuple[int, ...], addresses: tuple[int, ...]) -> None:
         steps, neurons, channels, channel_stride, d_spikes_stride = sizes
-        x_at, voltage_at, refractory_at, table_at, slopes_at, d_spikes_at, d_membrane_at = addresses[:7]
-        d_voltage_at, d_refractory_at, d_x_at, d_voltage_to, d_refractory_to, d_table_at = addresses[7:]
+        x_at, voltage_at, refractory_at, table_at, slopes_at, _, d_spikes_at, d_membrane_at = addresses[:8]
+        d_voltage_at, d_refractory_at, d_x_at, d_voltage_to, d_refractory_to, d_table_at = addresses[8:]
         table = pointer(table_at, real, 0)
         sharpness, height = table[SHARPNESS * channels], table[HEIGHT * channels]
         voltage, refractory, own = local(BLOCK, real), local(BLOCK, real), local(_TABLE_SIZE, real)
@@ -197,6 +197,11 @@ def _backward_kernel(dtype: torch.dtype, variant: Variant, per_channel: bool, le
         replay[0] = 0  # numba frees an array after its last use, and does not count uses of its address.
 
     return _kernel(kernel)  # type: ignore[no-any-return]
+
+
+def checkpoints(steps: int) -> int:
+    """None are needed: a block's whole replay stays in the cache."""
+    return 0
 
 
 def forward(variant: Variant, layout: Layout, channels: int, tensors: tuple[Any, ...]) -> None:

@@ -1,7 +1,7 @@
 """The fused CUDA kernels, in Triton.
 
 A program owns a block of neurons and takes time in chunks, whose loads are all in flight at once. The backward kernel
-replays a chunk in registers, so as on the CPU nothing but the input is kept from the forward pass.
+replays a chunk in registers, so the forward pass keeps only the input and a checkpoint of the state for each chunk.
 
 Tensors are laid out by `ops`. An absent one is None, which Triton compiles away.
 """
@@ -18,16 +18,16 @@ import triton.language as tl
 
 from . import dynamics
 from . import variant as rows
-from .layout import Layout, state_dtype
+from .layout import Layout
 from .variant import Variant
 
-BLOCK = 256
-LONGEST_CHUNK = 16  # More would spill the backward kernel's registers.
+BLOCK_BYTES = 1024
+CHUNK = 16  # More steps would spill the backward kernel's registers.
 # A fused multiply-add rounds differently, and would move spikes against the reference.
 OPTIONS = {"num_warps": 4, "num_stages": 1, "enable_fp_fusion": False}
 _SIZES = ["steps", "channels", "channel_stride"]  # Specialising on these would only add compilations.
 
-GIVEN = tl.constexpr(dynamics.GIVEN)
+SRM, GIVEN = tl.constexpr(dynamics.SRM), tl.constexpr(dynamics.GIVEN)
 DECAY, REFRACTORY_DECAY = tl.constexpr(rows.DECAY), tl.constexpr(rows.REFRACTORY_DECAY)
 GAIN, THRESHOLD = tl.constexpr(rows.GAIN), tl.constexpr(rows.THRESHOLD)
 SHARPNESS, HEIGHT = tl.constexpr(rows.SHARPNESS), tl.constexpr(rows.HEIGHT)
@@ -85,9 +85,17 @@ def _fetch_chunk(source, index, inside, first, steps, stride, zeros, chunk: tl.c
     return values
 
 
+@triton.jit
+def _checkpoint(model: tl.constexpr, number, stride):
+    """Where the state before a chunk is kept. The first chunk starts from the caller's state, and has none."""
+    if model == SRM:
+        stride = 2 * stride
+    return (number - 1) * stride
+
+
 @triton.jit(do_not_specialize=_SIZES)
 def forward_kernel(
-    x, first_voltage, first_refractory, table, spikes, membranes, last_voltage, last_refractory,
+    x, first_voltage, first_refractory, table, spikes, membranes, last_voltage, last_refractory, checkpoints,
     steps, neurons, channels, channel_stride,
     model: tl.constexpr, per_channel: tl.constexpr, chunk: tl.constexpr, block: tl.constexpr,
 ):  # fmt: skip
@@ -99,6 +107,10 @@ def forward_kernel(
     refractory = _fetch(first_refractory, index, inside, zeros)
     for first in range(0, steps, chunk):
         currents = _fetch_chunk(x, index, inside, first, steps, stride, zeros, chunk)
+        checkpoint = _checkpoint(model, first // chunk, stride) + index
+        _put(checkpoints, checkpoint, inside & (first > 0), voltage)
+        if model == SRM:
+            _put(checkpoints, checkpoint + stride, inside & (first > 0), refractory)
         for k in tl.static_range(chunk):
             live = first + k < steps
             spike, membrane, next_voltage, next_refractory = _step(
@@ -114,8 +126,8 @@ def forward_kernel(
 
 @triton.jit(do_not_specialize=_SIZES)
 def backward_kernel(
-    x, first_voltage, first_refractory, table, slopes, d_spikes, d_membranes, d_last_voltage, d_last_refractory,
-    d_x, d_first_voltage, d_first_refractory, d_table, saved_voltages, saved_refractories,
+    x, first_voltage, first_refractory, table, slopes, checkpoints,
+    d_spikes, d_membranes, d_last_voltage, d_last_refractory, d_x, d_first_voltage, d_first_refractory, d_table,
     steps, neurons, channels, channel_stride, d_spikes_stride,
     model: tl.constexpr, curve: tl.constexpr, detach_reset: tl.constexpr,
     per_channel: tl.constexpr, chunk: tl.constexpr, block: tl.constexpr,
@@ -125,27 +137,19 @@ def backward_kernel(
     zeros = tl.zeros((block,), table.dtype.element_ty)
     decay, refractory_decay, gain, threshold = _coefficients(table, index, channels, channel_stride, per_channel)
     sharpness, height = tl.load(table + channels * SHARPNESS), tl.load(table + channels * HEIGHT)
-    voltage = _fetch(first_voltage, index, inside, zeros)
-    refractory = _fetch(first_refractory, index, inside, zeros)
     chunks = (steps + chunk - 1) // chunk
-
-    # Note the state at the start of each chunk but the last, which is the first to be replayed.
-    if saved_voltages is not None:
-        for early in range(0, chunks - 1):
-            _put(saved_voltages, early * stride + index, inside, voltage)
-            _put(saved_refractories, early * stride + index, inside, refractory)
-            inputs = _fetch_chunk(x, index, inside, early * chunk, steps, stride, zeros, chunk)
-            for k in tl.static_range(chunk):
-                stepped = _step(model, inputs[k], voltage, refractory, decay, refractory_decay, gain, threshold)
-                voltage, refractory = stepped[2], stepped[3]
-        tl.debug_barrier()
-
     d_voltage = _fetch(d_last_voltage, index, inside, zeros)
     d_refractory = _fetch(d_last_refractory, index, inside, zeros)
     sum_decay, sum_refractory_decay, sum_gain, sum_threshold = zeros, zeros, zeros, zeros
     for done in range(0, chunks):
         number = chunks - 1 - done
         first = number * chunk
+        voltage = _fetch(first_voltage, index, inside & (number == 0), zeros)
+        refractory = _fetch(first_refractory, index, inside & (number == 0), zeros)
+        checkpoint = _checkpoint(model, number, stride) + index
+        voltage += _fetch(checkpoints, checkpoint, inside & (number > 0), zeros)
+        if model == SRM:
+            refractory += _fetch(checkpoints, checkpoint + stride, inside & (number > 0), zeros)
         currents = _fetch_chunk(x, index, inside, first, steps, stride, zeros, chunk)
         d_chunk = _fetch_chunk(d_spikes, index, inside, first, steps, d_stride, zeros, chunk)
         membranes, lags, refractories = (), (), ()
@@ -175,8 +179,6 @@ def backward_kernel(
                 sum_threshold += tl.where(live, d_threshold, zeros)
             d_voltage = tl.where(live, d_earlier_voltage, d_voltage)
             d_refractory = tl.where(live, d_earlier_refractory, d_refractory)
-        voltage = _fetch(saved_voltages, (number - 1) * stride + index, inside & (number > 0), zeros)
-        refractory = _fetch(saved_refractories, (number - 1) * stride + index, inside & (number > 0), zeros)
     _put(d_first_voltage, index, inside, d_voltage)
     _put(d_first_refractory, index, inside, d_refractory)
     _put(d_table, stride * DECAY + index, inside, sum_decay)
@@ -185,30 +187,26 @@ def backward_kernel(
     _put(d_table, stride * THRESHOLD + index, inside, sum_threshold)
 
 
-def _chunk(steps: int, longest: int) -> int:
-    return min(longest, 1 << max(0, steps - 1).bit_length())
+def checkpoints(steps: int) -> int:
+    """How many times the forward kernel must note the state for the backward one."""
+    return (steps - 1) // CHUNK if steps > CHUNK else 0
 
 
-def _launch(kernel: Any, neurons: int, *arguments: Any) -> None:
-    with torch.cuda.device_of(arguments[0]):
-        kernel[(-(-neurons // BLOCK),)](*arguments, BLOCK, **OPTIONS)
+def _launch(kernel: Any, layout: Layout, *arguments: Any) -> None:
+    x = arguments[0]
+    chunk = min(CHUNK, 1 << max(0, layout.steps - 1).bit_length())
+    block = BLOCK_BYTES // x.itemsize
+    with torch.cuda.device_of(x):
+        kernel[(-(-layout.neurons // block),)](*arguments, chunk, block, **OPTIONS)
 
 
 def forward(variant: Variant, layout: Layout, channels: int, tensors: tuple[Any, ...]) -> None:
     """Run the forward kernel on the tensors that `ops.simulate` lists."""
-    steps, neurons = layout.steps, layout.neurons
-    sizes = steps, neurons, channels, layout.channel_stride
-    _launch(forward_kernel, neurons, *tensors, *sizes, variant.model, channels > 1, _chunk(steps, LONGEST_CHUNK))
+    sizes = layout.steps, layout.neurons, channels, layout.channel_stride
+    _launch(forward_kernel, layout, *tensors, *sizes, variant.model, channels > 1)
 
 
 def backward(variant: Variant, layout: Layout, channels: int, d_spikes_stride: int, tensors: tuple[Any, ...]) -> None:
     """Run the backward kernel on the tensors that `ops.differentiate` lists."""
-    x, steps, neurons = tensors[0], layout.steps, layout.neurons
-    chunk = _chunk(steps, LONGEST_CHUNK if tensors[-1] is None else LONGEST_CHUNK // 2)  # Learning keeps more.
-    voltages = refractories = None
-    if steps > chunk:
-        voltages = x.new_empty(((steps - 1) // chunk, neurons), dtype=state_dtype(x.dtype))
-        refractories = torch.empty_like(voltages) if variant.model == dynamics.SRM else None
-    sizes = steps, neurons, channels, layout.channel_stride, d_spikes_stride
-    choices = variant.model, variant.curve, variant.detach_reset, channels > 1, chunk
-    _launch(backward_kernel, neurons, *tensors, voltages, refractories, *sizes, *choices)
+    sizes = layout.steps, layout.neurons, channels, layout.channel_stride, d_spikes_stride
+    _launch(backward_kernel, layout, *tensors, *sizes, variant.model, variant.curve, variant.detach_reset, channels > 1)

@@ -47,23 +47,32 @@ def _as_state(tensor: Tensor | None, layout: Layout, real: torch.dtype) -> Tenso
     return None if tensor is None else arrange(tensor, layout.step_strides, real)
 
 
+def _checkpoint_shape(x: Tensor, layout: Layout, model: int) -> tuple[int, int]:
+    return _kernels(x).checkpoints(layout.steps), (2 if model == SRM else 1) * layout.neurons
+
+
 def simulate(
-    x: Tensor, voltage: Tensor | None, refractory: Tensor | None, table: Tensor, variant: Variant, timed: bool = True
-) -> Outputs:
-    """The forward pass, without autograd. The caller has checked shapes and devices."""
+    x: Tensor, voltage: Tensor | None, refractory: Tensor | None, table: Tensor,
+    variant: Variant, timed: bool = True, keep: bool = True,
+) -> tuple[Outputs, Tensor | None]:  # fmt: skip
+    """The forward pass, without autograd. The caller has checked shapes and devices.
+
+    With `keep`, it also returns the checkpoints that the backward kernel needs, if there are any.
+    """
     layout = cached_plan(x.shape, x.stride(), timed)
-    shape, strides, step_shape, step_strides, _, neurons, _ = layout
-    dtype, real = x.dtype, table.dtype
+    shape, strides, step_shape, step_strides, steps, neurons, _ = layout
+    kernels, dtype, real = _kernels(x), x.dtype, table.dtype
     outputs = (
         allocate(x, shape, strides, dtype),
         allocate(x, shape, strides, real) if variant.trace else None,
         allocate(x, step_shape, step_strides, real),
         allocate(x, step_shape, step_strides, real) if variant.model == SRM else None,
     )
+    kept = table.new_empty(_checkpoint_shape(x, layout, variant.model)) if keep and kernels.checkpoints(steps) else None
     if neurons:
         state = _as_state(voltage, layout, real), _as_state(refractory, layout, real)
-        _kernels(x).forward(variant, layout, table.shape[1], (arrange(x, strides, dtype), *state, table, *outputs))
-    return outputs
+        kernels.forward(variant, layout, table.shape[1], (arrange(x, strides, dtype), *state, table, *outputs, kept))
+    return outputs, kept
 
 
 def differentiate(
@@ -74,7 +83,7 @@ def differentiate(
     timed: bool = True,
 ) -> tuple[Tensor | None, ...]:
     """From the gradients of `Outputs` to those of the input, the first state and the table."""
-    x, voltage, refractory, table, slopes = saved
+    x, voltage, refractory, table, slopes, kept = saved
     d_spikes, d_membrane, d_voltage, d_refractory = gradients
     layout = cached_plan(x.shape, x.stride(), timed)
     shape, strides, step_shape, step_strides, steps, neurons, channel_stride = layout
@@ -96,7 +105,7 @@ def differentiate(
     if neurons:
         tensors = (
             arrange(x, strides, dtype), _as_state(voltage, layout, real), _as_state(refractory, layout, real), table,
-            None if slopes is None else arrange(slopes, strides, real),
+            None if slopes is None else arrange(slopes, strides, real), kept,
             d_spikes, d_membrane, _as_state(d_voltage, layout, real), _as_state(d_refractory, layout, real),
             d_x, d_first_voltage, d_first_refractory, d_neurons,
         )  # fmt: skip
@@ -113,10 +122,11 @@ def differentiate(
 class _Neuron(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Any, voltage: Any, refractory: Any, table: Any, slopes: Any, choices: Any) -> Outputs:
-        ctx.save_for_backward(x, voltage, refractory, table, slopes)
+        outputs, kept = simulate(x, voltage, refractory, table, *choices)
+        ctx.save_for_backward(x, voltage, refractory, table, slopes, kept)
         ctx.set_materialize_grads(False)
         ctx.choices = choices
-        return simulate(x, voltage, refractory, table, *choices)
+        return outputs
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -136,12 +146,12 @@ def run(
     with no time axis, which eager calls only may use.
     """
     if is_tracing():
-        spikes, membrane, voltage, refractory = neuron(x, voltage, refractory, table, slopes, *variant)
+        spikes, membrane, voltage, refractory, _ = neuron(x, voltage, refractory, table, slopes, *variant)
         assert voltage is not None
         return spikes, membrane if variant.trace else None, voltage, refractory if variant.model == SRM else None
     if torch.is_grad_enabled():
         return _Neuron.apply(x, voltage, refractory, table, slopes, (variant, timed))  # type: ignore[no-any-return]
-    return simulate(x, voltage, refractory, table, variant, timed)
+    return simulate(x, voltage, refractory, table, variant, timed, keep=False)[0]
 
 
 def _filled(x: Tensor, tensors: Sequence[Tensor | None]) -> Any:
@@ -161,12 +171,12 @@ def _check(x: Tensor, states: Sequence[Tensor | None], sequences: Sequence[Tenso
 def neuron(
     x: Tensor, voltage: Tensor | None, refractory: Tensor | None, table: Tensor, slopes: Tensor | None,
     model: int, curve: int, detach_reset: bool, trace: bool,
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:  # fmt: skip
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:  # fmt: skip
     """`simulate` as a custom op."""
     _check(x, (voltage, refractory), (slopes,), table)
     table = table.to(state_dtype(x.dtype)).contiguous()
-    outputs = simulate(x, voltage, refractory, table, Variant(model, curve, detach_reset, trace))
-    return _filled(x, outputs)  # type: ignore[no-any-return]
+    outputs, kept = simulate(x, voltage, refractory, table, Variant(model, curve, detach_reset, trace))
+    return _filled(x, (*outputs, kept))  # type: ignore[no-any-return]
 
 
 @torch.library.custom_op("spikemot::neuron_backward", mutates_args=(), device_types=("cpu", "cuda"))
@@ -175,11 +185,15 @@ def neuron_backward(
     model: int, curve: int, detach_reset: bool,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:  # fmt: skip
     """`differentiate` as a custom op."""
-    x, voltage, refractory, table, slopes = saved
+    x, voltage, refractory, table, slopes, kept = saved
     if x is None or table is None or (curve == GIVEN and slopes is None):
         raise ValueError("the input, the coefficients or the slopes are missing")
     _check(x, (voltage, refractory, *gradients[2:]), (slopes, *gradients[:2]), table)
-    saved = x, voltage, refractory, table.to(state_dtype(x.dtype)).contiguous(), slopes
+    real, shape = state_dtype(x.dtype), _checkpoint_shape(x, plan(x.shape, x.stride()), model)
+    if shape[0] and (kept is None or (kept.shape, kept.device) != (shape, x.device)):
+        raise ValueError("the checkpoints are not those of this input's forward pass")
+    kept = kept.to(real).contiguous() if shape[0] and kept is not None else None
+    saved = x, voltage, refractory, table.to(real).contiguous(), slopes, kept
     return _filled(x, differentiate(saved, gradients, Variant(model, curve, detach_reset, True), needed))  # type: ignore[no-any-return]
 
 
@@ -194,7 +208,9 @@ def _neuron_shapes(x: Tensor, *arguments: Any) -> Any:
     variant = Variant(*arguments[4:])
     spikes, voltage = _shaped(x)
     membrane = spikes.new_empty_strided(spikes.shape, spikes.stride(), dtype=voltage.dtype) if variant.trace else None
-    return _filled(x, (spikes, membrane, voltage, _shaped(x)[1] if variant.model == SRM else None))
+    shape = _checkpoint_shape(x, plan(x.shape, x.stride()), variant.model)
+    kept = voltage.new_empty(shape) if shape[0] else None
+    return _filled(x, (spikes, membrane, voltage, _shaped(x)[1] if variant.model == SRM else None, kept))
 
 
 @neuron_backward.register_fake
@@ -206,11 +222,13 @@ def _backward_shapes(saved: Sequence[Any], gradients: Any, needed: Sequence[bool
 
 
 def _remember(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-    ctx.save_for_backward(*inputs[:5])
+    ctx.save_for_backward(*inputs[:5], output[-1])
     ctx.variant = Variant(*inputs[5:])
 
 
-def _backward(ctx: Any, d_spikes: Tensor, d_membrane: Tensor, d_voltage: Tensor, d_refractory: Tensor) -> Any:
+def _backward(
+    ctx: Any, d_spikes: Tensor, d_membrane: Tensor, d_voltage: Tensor, d_refractory: Tensor, _: Tensor
+) -> Any:
     model, curve, detach_reset, trace = ctx.variant
     gradients = [d_spikes, d_membrane if trace else None, d_voltage, d_refractory if model == SRM else None]
     needed = list(ctx.needs_input_grad[:4])

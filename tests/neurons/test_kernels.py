@@ -102,7 +102,7 @@ def assert_kernel_matches_reference(layer, x, state=None, trace=False):
 )
 def test_gradients_of_input_state_and_settings_equal_autograds(device, model, surrogate, detach_reset, per_channel):
     rng = np.random.default_rng(2)
-    for steps in (19,) if INTERPRETED else (17, 32, 37):
+    for steps in (17, 32, 37) if device == "cpu" and not INTERPRETED else (35,):  # Triton takes 16 steps at a time.
         shape = steps, 2, rng.integers(2, 6), rng.integers(1, 20 if INTERPRETED else 400)
         options = {"surrogate": surrogate, "detach_reset": detach_reset, "learn": True}
         layer = build(model, rng, shape[2] if per_channel else None, **options).to(device, torch.float64)
