@@ -1,7 +1,7 @@
 """What the layers share: their parameters, the checks on a call, and the choice of kernel."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -40,6 +40,7 @@ class Neuron(nn.Module, Generic[State]):
     """
 
     state_type: type[State]
+    setting_names: ClassVar[tuple[str, ...]]
 
     def __init__(
         self,
@@ -54,7 +55,6 @@ class Neuron(nn.Module, Generic[State]):
         self.fused = fused
         self.learned = self.names_to_learn(learn, settings)
         self._fixed = {name: _checked(name, setting) for name, setting in settings.items()}
-        self.channels = self._count_channels(self._fixed)
         for name in self.learned:
             if not self._fixed[name].all():
                 raise ValueError(f"{name} must start above zero to be learned")
@@ -82,22 +82,22 @@ class Neuron(nn.Module, Generic[State]):
     def configure(
         self, *, surrogate: str | Surrogate | None = None, detach_reset: bool | None = None, **settings: Setting
     ) -> None:
-        """Change settings of a layer that is already built."""
-        if unknown := settings.keys() - self._fixed.keys():
+        """Change settings of a layer that is already built. If one is invalid, none changes."""
+        if unknown := settings.keys() - self.setting_names:
             raise ValueError(f"{type(self).__name__} has no setting {', '.join(sorted(unknown))}")
         values = self._fixed | {name: _checked(name, setting) for name, setting in settings.items()}
-        for name in settings.keys() & self.learned:
-            parameter = self.get_parameter(f"log_{name}")
+        parameters = {name: self.get_parameter(f"log_{name}") for name in self.learned if name in settings}
+        for name, parameter in parameters.items():
             if values[name].shape not in ((), parameter.shape) or not values[name].all():
                 raise ValueError(f"{name} is learned, so it must stay positive and of shape {tuple(parameter.shape)}")
             values[name] = values[name].expand(parameter.shape)
+        channels = self._count_channels(values)
+        self._surrogate: Surrogate = self._surrogate if surrogate is None else as_surrogate(surrogate)
+        self.channels, self._fixed = channels, values
+        for name, parameter in parameters.items():
             parameter.detach().copy_(values[name].log())
-        self.channels, self._fixed = self._count_channels(values), values
-        if surrogate is not None:
-            self._surrogate = as_surrogate(surrogate)
-            self._variant = self._variant._replace(
-                curve=self._surrogate.code if isinstance(self._surrogate, Curve) else GIVEN
-            )
+        curve = self._surrogate.code if isinstance(self._surrogate, Curve) else GIVEN
+        self._variant = self._variant._replace(curve=curve)
         if detach_reset is not None:
             self._variant = self._variant._replace(detach_reset=bool(detach_reset))
         self._tables: dict[tuple[torch.dtype, torch.device], Tensor] = {}
@@ -142,6 +142,11 @@ class Neuron(nn.Module, Generic[State]):
         if table is None:
             with torch.inference_mode(False):  # Training may follow, and cannot save an inference tensor.
                 table = self._tables[key] = self._build_table(state_dtype(x.dtype), x.device)
+        return table
+
+    def _table_without(self, row: int, x: Tensor) -> Tensor:
+        table = self.table(x).clone()
+        table[row] = 0
         return table
 
     def _check(self, x: Tensor, state: Any, timed: bool) -> None:

@@ -9,6 +9,7 @@ from torch import Tensor
 from . import dynamics
 from .base import Neuron, Setting
 from .surrogates import Surrogate
+from .variant import DECAY, GAIN
 
 _RESETS = {"zero": dynamics.LIF_ZERO, "subtract": dynamics.LIF_SUBTRACT}
 
@@ -52,6 +53,7 @@ class SRM(Neuron[SRMState]):
     """
 
     state_type = SRMState
+    setting_names = ("tau_s", "tau_r", "threshold", "gain")
 
     def __init__(
         self,
@@ -66,7 +68,7 @@ class SRM(Neuron[SRMState]):
         fused: bool = True,
     ) -> None:
         settings = {"tau_s": tau_s, "tau_r": tau_r, "threshold": threshold}
-        if gain is None and "gain" in self.names_to_learn(learn, [*settings, "gain"]):
+        if gain is None and "gain" in self.names_to_learn(learn, self.setting_names):
             gain = SRM(tau_r=tau_r).gain
         if gain is not None:
             settings["gain"] = gain
@@ -91,6 +93,13 @@ class SRM(Neuron[SRMState]):
     def coefficients(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         return _decay(self.tau_s), _decay(self.tau_r), self.gain, self.threshold
 
+    def responses(self, x: Tensor, state: SRMState | None = None) -> Tensor:
+        """Each step's response, which is the membrane potential of a neuron that has no refractory signal."""
+        start = None if state is None else (state[0], torch.zeros_like(state[0]))
+        response = self.run(x, start, trace=True, table=self._table_without(GAIN, x))[1]
+        assert response is not None
+        return response
+
 
 class LIF(Neuron[LIFState]):
     """Leaky integrate-and-fire neurons, on input of [T, ...].
@@ -108,6 +117,7 @@ class LIF(Neuron[LIFState]):
     """
 
     state_type = LIFState
+    setting_names = ("tau", "threshold")
 
     def __init__(
         self,
@@ -140,6 +150,10 @@ class LIF(Neuron[LIFState]):
     def coefficients(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         unused = torch.zeros((), device="cpu")
         return _decay(self.tau), unused, unused, self.threshold
+
+    def after_reset(self, membrane: Tensor) -> Tensor:
+        """The voltage that one step's membrane potentials leave behind. A neuron with no memory computes just that."""
+        return self.run(membrane, None, timed=False, table=self._table_without(DECAY, membrane))[2]
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, reset={self.reset_mode!r}"

@@ -8,7 +8,6 @@ import sys
 import numpy as np
 import pytest
 import torch
-
 from spikemot_neurons import LIF, SRM, Arctan, Exponential, Sigmoid, ops
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
