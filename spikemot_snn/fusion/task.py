@@ -1,0 +1,102 @@
+"""Teaching fusion detectors, one or several side by side, with the event detector's loss."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from spikemot_snn.fusion.clips import FramedClip
+from spikemot_snn.fusion.network import BLANK, build_fusion, fusion_input
+from spikemot_snn.fusion.settings import FusionSettings
+from spikemot_snn.models.weights import save_weights
+from spikemot_snn.simulation.sensor import Image, log_uniform
+from spikemot_snn.training.clips import ClipShape, ClipSource
+from spikemot_snn.training.detector_task import SIZE, DetectorTask, detection_targets
+from spikemot_snn.training.detector_task import _active as active
+from spikemot_snn.training.task import Batch, TrainSettings
+
+
+class _Team(nn.Module):
+    """Several YOLOs that pass for one: of N members, the k-th takes every N-th image from the k-th."""
+
+    def __init__(self, members: Sequence[Any]) -> None:
+        super().__init__()
+        self.members: Any = nn.ModuleList(members)
+        self.stride = members[0].stride
+
+    def init_criterion(self) -> Any:
+        self.members[0].args = self.args
+        return self.members[0].init_criterion()
+
+    def forward(self, images: Tensor) -> dict[str, Any]:
+        outputs = [member(images[k :: len(self.members)]) for k, member in enumerate(self.members)]
+        joined = {name: torch.stack([out[name] for out in outputs], 1).flatten(0, 1) for name in ("boxes", "scores")}
+        return joined | {"feats": [level.detach() for level in outputs[0]["feats"]]}  # only their shapes are used
+
+
+class FusionTask(DetectorTask):
+    """A detector for each of `inputs`. All start alike, and see the same samples in the same order."""
+
+    def __init__(
+        self, fusion: FusionSettings, inputs: Sequence[str], start: Mapping[str, Tensor] | None, settings: TrainSettings
+    ) -> None:
+        variants, members = [replace(fusion, inputs=name) for name in inputs], []
+        for variant in variants:
+            torch.manual_seed(settings.seed)
+            members.append(build_fusion(variant, start))
+        super().__init__(_Team(members), fusion.trunk(), settings)
+        self.fusion, self.variants = fusion, variants
+
+    def samples(self, source: ClipSource, rng: np.random.Generator) -> Batch:
+        interval_us = round(log_uniform(rng, *self.fusion.interval_us))
+        # The first interval lets a simulated sensor settle.
+        clip = source(rng, ClipShape(SIZE, 3, (2,), (interval_us, 3 * interval_us), interval_us, self.fusion.grid))
+        assert isinstance(clip, FramedClip)
+        samples = []
+        for counts, frame, rows in zip(torch.from_numpy(clip.counts), clip.frames, clip.labels, strict=True):
+            moving = active(rows, counts.sum((0, 1), dtype=torch.int16) / clip.pool**2)
+            seen, heard = (detection_targets(rows, self.fusion.classes, clip.unlabelled, e) for e in (True, moving))
+            image = fusion_input(_from_a_real_rig(frame, rng), counts, clip.pool)
+            samples.append({"image": image, **seen, **{f"moving {name}": value for name, value in heard.items()}})
+        return {name: torch.stack([sample[name] for sample in samples]) for name in samples[0]}
+
+    def loss(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+        # With events alone, an object that makes none is ignored: to ask for it would teach guessing.
+        kinds = ["moving " * (variant.inputs == "events") for variant in self.variants]
+        targets = {
+            name: torch.stack([batch[kind + name] for kind in kinds], 1).flatten(0, 1)
+            for name in batch
+            if f"moving {name}" in batch
+        }
+        return super().loss({"image": batch["image"].repeat_interleave(len(kinds), 0), **targets})
+
+    def on_fit_start(self) -> None:
+        """On a GPU, a team spends its time launching kernels, unless they are replayed from a CUDA graph."""
+        if self.device.type == "cuda" and len(self.variants) > 1 and self.trainer.world_size == 1:
+            images = torch.rand(self.settings.batch * len(self.variants), len(BLANK), SIZE, SIZE, device=self.device)
+            example = (images.contiguous(memory_format=torch.channels_last),)
+            with torch.autocast("cuda", torch.bfloat16, self.trainer.precision == "bf16-mixed", cache_enabled=False):
+                torch.cuda.make_graphed_callables(self.network.train(), example, allow_unused_input=True)
+
+    def save(self, folder: Path) -> None:
+        for variant, member in zip(self.variants, self.network.members, strict=True):
+            own = folder / variant.inputs if len(self.variants) > 1 else folder
+            save_weights(own / "fusion.safetensors", member.state_dict(), variant, half=True)
+
+
+def _from_a_real_rig(frame: Image, rng: np.random.Generator) -> Image:
+    """Now and then a frame is grey, soft, a little out of line with the events, or sees less than they do."""
+    if rng.random() < 0.12:
+        frame = cv2.cvtColor(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
+    if rng.random() < 0.2:
+        shift = np.column_stack([np.eye(2), rng.normal(0, 1.2, 2)])
+        frame = cv2.warpAffine(frame, shift, (SIZE, SIZE), borderMode=cv2.BORDER_REPLICATE)
+    if rng.random() < 0.05:
+        frame = frame.copy()
+        np.rot90(frame, int(rng.integers(4)))[: rng.integers(SIZE // 5)] = 0
+    return frame
