@@ -5,8 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+POSITIVE, SAME_CLASS, OTHER_CLASS, BACKGROUND = range(4)
+"""What a search region is cut around: the template's own object, another one, or none."""
 PAPER_SHARES = (0.5, 0.25, 0.125, 0.125)
-"""The same object; another of its class; one of another class; the background."""
 _CLEAR, _HIDDEN = 0.5, 0.2
 
 
@@ -48,15 +49,15 @@ def sample_pairs(
     alike = classes[:, None] == classes[clip, own][..., None]
     rivals = (
         clear[clip, later]
-        & (alike == (kind == 1)[..., None])
+        & (alike == (kind == SAME_CLASS)[..., None])
         & (torch.arange(objects, device=device) != own[..., None])
     )
-    kind = torch.where((kind > 0) & ~rivals.any(-1), 3, kind)
+    kind = torch.where((kind != POSITIVE) & ~rivals.any(-1), BACKGROUND, kind)
     template, target, seen = boxes[clip, time, own], boxes[clip, later, own], visibility[clip, later, own]
     anywhere = torch.cat([uniform(2) * size, template[..., 2:]], -1)
     rival = boxes[clip, later, (uniform(objects) * rivals).argmax(-1)]
-    search = torch.where(kind[..., None] == 3, anywhere, rival)
-    search = torch.where(kind[..., None] == 0, torch.where(seen[..., None] > 0, target, template), search)
+    search = torch.where(kind[..., None] == BACKGROUND, anywhere, rival)
+    search = torch.where(kind[..., None] == POSITIVE, torch.where(seen[..., None] > 0, target, template), search)
     return Pairs(
         kind, time, _jitter(template, 0.05 * uniform(1), 0.07 * uniform(1), 0), later,
         _jitter(search, 0.04 + 0.26 * uniform(1), 0.15 * uniform(1), 6), target, seen, clear[clip, time, own],
