@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikemot_snn.boxes import Boxes
+from spikemot_snn.boxes.sampling import typical_step
 
 
 class Timeline:
@@ -18,7 +19,16 @@ class Timeline:
                 step = int(np.median(np.diff(times)))
                 gaps = np.flatnonzero(np.diff(times) > 1.5 * step)
                 times = np.unique(np.concatenate([times, times[gaps] + step, times[gaps + 1] - step]))
-        self.times = times
+        self.times, self._step = times, typical_step(np.diff(times)) or 0
+
+    def covers(self, t_us: int) -> bool:
+        """Whether this time is labelled, or lies between two frames that follow each other."""
+        after = int(np.searchsorted(self.times, t_us))
+        if after == len(self.times):
+            return False
+        return bool(
+            self.times[after] == t_us or (after and self.times[after] - self.times[after - 1] <= 2.5 * self._step)
+        )
 
     def _frame(self, index: int) -> Boxes:
         t_us = self.times[min(max(index, 0), len(self.times) - 1)]

@@ -1,6 +1,6 @@
 """Turn footage without identities into MOTChallenge folders that `spikemot train` reads.
 
-    python tools/label_footage.py OUT VIDEO.mp4...     boxes from facebook/detr-resnet-50 (pip install transformers timm)
+    python tools/label_footage.py OUT VIDEO.mp4...     boxes from facebook/detr-resnet-50 (needs transformers, timm)
     python tools/label_footage.py OUT FOLDER           boxes around the blobs of FOLDER/masks.npz, for FOLDER/video.mp4
 
 The boxes are linked by overlap and interpolated. Those from the model are model-labelled; its unsure ones become

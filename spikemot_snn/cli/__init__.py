@@ -18,6 +18,7 @@ COMMANDS = {
     "simulate": "turn a video into events and labels",
     "train": "train the tracker or the detector",
     "ablate": "sweep the tracker's settings and tabulate the scores",
+    "reproduce": "train, track and score as in the SpikeMOT paper, beside its figures",
     "export": "export the spiking backbone to Lava, NetX or NIR",
     "align": "fit the mapping from a frame camera to an event camera",
     "annotate": "label tracks in the browser",

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
+from torch.nn import functional
 
 from spikemot_snn.boxes import BOX_DTYPE, Boxes, ltwh, make_boxes
 from spikemot_snn.detection.frames import ENCODERS
@@ -13,6 +14,14 @@ from spikemot_snn.errors import InputError
 NOTHING = np.zeros(0, BOX_DTYPE)
 Pending = Callable[[], Boxes]
 """Work that no later slice affects, so that another thread may do it."""
+
+
+def pooled(counts: Tensor | None, factor: int) -> Tensor | None:
+    """A slice of counts, summed over `factor` cells a side."""
+    if counts is None or factor == 1:
+        return counts
+    sums = functional.avg_pool2d(counts.float(), factor, ceil_mode=True, divisor_override=1)
+    return sums.clamp_(max=255).byte()
 
 
 class Detector:

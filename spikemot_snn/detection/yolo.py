@@ -1,15 +1,11 @@
 """YOLO detectors: weights from `spikemot train detector`, and a user's own ultralytics model."""
 
-import hashlib
-import os
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-import platformdirs
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -18,14 +14,14 @@ from spikemot_snn.boxes import CLASS_NAMES, Boxes, make_boxes
 from spikemot_snn.detection.base import FrameDetector
 from spikemot_snn.detection.frames import ENCODERS
 from spikemot_snn.errors import InputError
-from spikemot_snn.files import PathLike, atomic_path
+from spikemot_snn.files import PathLike
 from spikemot_snn.models.settings import DetectorSettings, pool_for
 from spikemot_snn.models.weights import load_weights
 from spikemot_snn.models.yolo import build_yolo, import_ultralytics
+from spikemot_snn.runtime import accelerated
 
 MIN_SCORE = 0.1
 _OVERLAP, _STRIDE = 0.6, 32
-_GRAPH_VERSION = 1
 _OUR_CLASSES = {name: number for number, name in enumerate(CLASS_NAMES)} | {"person": 1, "vehicle": 0}
 
 Runner = Callable[[Tensor], NDArray[np.float32]]
@@ -49,28 +45,11 @@ class _Padded(nn.Module):
 def compile_yolo(
     path: Path, build: Callable[[], Any], blank: tuple[int, ...], size: tuple[int, int], device: torch.device
 ) -> Runner:
-    """Make `build()`, whose weights are in `path`, quick for one image size. `blank` is the value of an empty pixel.
-
-    The CPU runs an ONNX graph, which is cached so that later runs need neither the export nor ultralytics.
-    """
-    example = torch.zeros(len(blank), size[1], size[0], dtype=torch.uint8)
-    if device.type != "cpu":
-        from spikemot_snn.graphs import replayed
-
-        run = replayed(_Padded(build(), blank).to(device, memory_format=torch.channels_last))
-        return lambda image: run(image.to(device)).cpu().numpy()
-    key = hashlib.sha256(path.read_bytes() + repr((_GRAPH_VERSION, blank, size)).encode()).hexdigest()[:24]
-    graph = platformdirs.user_cache_path("spikemot") / f"detector-{key}.onnx"
-    if not graph.exists():
-        with atomic_path(graph) as scratch, warnings.catch_warnings(action="ignore"), torch.inference_mode(False):
-            torch.onnx.export(_Padded(build(), blank), (example,), scratch, input_names=["image"], dynamo=False)
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # the tracker runs whole frames side by side instead
-    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-    return lambda image: session.run(None, {"image": image.numpy()})[0]
+    """Make `build()`, whose weights are in `path`, quick for one image size. `blank` is the value of an empty pixel."""
+    example = torch.zeros(len(blank), size[1], size[0], dtype=torch.uint8, device=device)
+    with torch.random.fork_rng(devices=[]):
+        run = accelerated(lambda: _Padded(build(), blank), [example], path.read_bytes(), exact=False)
+    return lambda image: run(image.to(device)).cpu().numpy()
 
 
 def decode(output: NDArray[np.float32], scale: float) -> Boxes:

@@ -23,7 +23,7 @@ def find_weights(part: str, folder: PathLike | None = None) -> Path:
     """The file for `part`, such as `tracker`. A folder that holds only other parts gets this one from the package."""
     if folder is None:
         return SHIPPED / f"{part}.safetensors"
-    if not any(Path(folder).glob("*.safetensors")):
+    if not any((Path(folder) / f"{name}.safetensors").is_file() for name in ("tracker", "detector", "fusion")):
         raise InputError(f"{folder} is not a folder with weights (tracker.safetensors or detector.safetensors)")
     own = Path(folder) / f"{part}.safetensors"
     return own if own.exists() else find_weights(part)

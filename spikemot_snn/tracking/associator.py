@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from spikemot_snn.boxes import Boxes, iou, ltwh, make_boxes
+from spikemot_snn.boxes.clipping import inside
 from spikemot_snn.tracking.estimator import Estimator, Floats
 from spikemot_snn.tracking.filter import BOX, BoxFilter, Indices
 from spikemot_snn.tracking.matcher import match
@@ -20,6 +21,8 @@ class Associator(Protocol):
     pool: int
     """How many pixels a side are summed in the slices that it takes."""
     slice_us: int
+    delay_us: int
+    """How far its view of the events lags the latest slice."""
     forget_us: int
     """No track outlives its last detection by more than this."""
     light: bool
@@ -48,9 +51,10 @@ class SiameseAssociator:
     """Without an estimator, it is a Kalman filter and a matcher alone."""
 
     def __init__(self, estimator: Estimator | None, sensor_size: tuple[int, int], settings: TrackSettings) -> None:
-        self._estimator, self._size, self._settings = estimator, np.array(sensor_size), settings
+        self._estimator, self._size, self._settings = estimator, sensor_size, settings
         self.pool, self.slice_us = (estimator.pool, estimator.slice_us) if estimator else (1, 10_000)
         self.forget_us, self.light = settings.forget_us, estimator is None or estimator.light
+        self.delay_us = estimator.delay_us if estimator else 0
         self.reset()
 
     def reset(self) -> None:
@@ -187,10 +191,7 @@ class SiameseAssociator:
         chosen = self._reported(t_us)
         records = self._tracks.records[chosen]
         whole = cornered(self._filter.ahead(self._tracks.states[chosen], (t_us - self._t_us) * 1e-6))
-        corner = whole[:, :2].clip(0, self._size)
-        size = (whole[:, :2] + whole[:, 2:]).clip(0, self._size) - corner
-        rows = make_boxes(t_us, records["id"], np.hstack([corner, size]), records["class"], records["quality"])
-        return rows[size.prod(1) > 0.3 * whole[:, 2:].prod(1)]
+        return inside(make_boxes(t_us, records["id"], whole, records["class"], records["quality"]), self._size)
 
     def unsure(self, t_us: int) -> bool:
         return True

@@ -11,9 +11,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
-from spikemot_snn.detection.base import Detector, Pending
+from spikemot_snn.detection.base import Detector, Pending, pooled
 from spikemot_snn.events import EventsLike, Slice, Slicer
 
 _SILENCE_US = 1_000_000
@@ -133,11 +132,5 @@ class Schedule:
         elif t_us - self._heard <= _SILENCE_US:
             counts = self._silent
         if self._detector.pool:
-            self._detector.observe(self._pooled(counts, self._detector.pool))
-        return Observe(t_us, self._pooled(counts, self._pool))
-
-    def _pooled(self, counts: Tensor | None, pool: int) -> Tensor | None:
-        if counts is None or pool == self._base:
-            return counts
-        sums = functional.avg_pool2d(counts.float(), pool // self._base, ceil_mode=True, divisor_override=1)
-        return sums.clamp_(max=255).to(torch.uint8)
+            self._detector.observe(pooled(counts, self._detector.pool // self._base))
+        return Observe(t_us, pooled(counts, self._pool // self._base))

@@ -1,8 +1,22 @@
 """How tracks start, move, match and end."""
 
-from dataclasses import dataclass
+import tomllib
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
 
 from spikemot_snn.errors import InputError
+from spikemot_snn.files import PathLike
+
+
+def _check_values(settings: Any) -> None:
+    for field in fields(settings):
+        value, kind = getattr(settings, field.name), type(field.default)
+        if not isinstance(value, {float: Real, int: Integral}.get(kind, kind)):
+            raise InputError(f"{field.name} must be like {field.default!r}, not {value!r}")
+        if kind in (int, float) and not value >= 0:
+            raise InputError(f"{field.name} must be zero or more, not {value}")
 
 
 @dataclass(frozen=True)
@@ -29,6 +43,11 @@ class FilterSettings:
     """The time in which a coasting track loses most of its speed."""
     camera: bool = True
     """Take the shift that tracks agree on as the camera's, and move the hidden ones with it."""
+
+    def __post_init__(self) -> None:
+        _check_values(self)
+        if min(self.detection_noise, self.estimate_noise, self.size_noise, self.damping) <= 0:
+            raise InputError("detection_noise, estimate_noise, size_noise and damping must be positive")
 
 
 @dataclass(frozen=True)
@@ -63,9 +82,12 @@ class TrackSettings:
     """How much of a template each detection replaces."""
     estimate_every: int = 2
     """The estimator searches after every so many slices; the filter moves the boxes between."""
+    peer_extrapolates: bool = True
+    """Between detections, a peer's boxes go on at their last speed. False holds them still."""
     filter: FilterSettings = FilterSettings()
 
     def __post_init__(self) -> None:
+        _check_values(self)
         if self.matcher not in ("fused", "paper"):
             raise InputError(f"the matcher must be fused or paper, not {self.matcher!r}")
         if min(self.min_hits, self.max_misses, self.estimate_every, self.forget_us) < 1:
@@ -74,3 +96,14 @@ class TrackSettings:
 
 PAPER_MATCHER = TrackSettings(matcher="paper", sure_score=float("inf"), refresh=1.0, estimate_every=1)
 """Sections 3.3 and 5.3.3 of the SpikeMOT paper."""
+
+
+def read_track_settings(path: PathLike) -> TrackSettings:
+    """The tables `[track]` and `[track.filter]` of a TOML file. Other tables belong to other commands."""
+    try:
+        values = dict(tomllib.loads(Path(path).read_text("utf-8-sig"))["track"])
+        return TrackSettings(**values | {"filter": FilterSettings(**values.get("filter", {}))})
+    except KeyError:
+        raise InputError(f"{path} has no [track] table") from None
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{path}: {error}") from error

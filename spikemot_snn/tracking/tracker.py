@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 from spikemot_snn.boxes import Boxes
 from spikemot_snn.detection.base import NOTHING, Detector
 from spikemot_snn.errors import InputError
-from spikemot_snn.events import EventsLike, check_sensor
+from spikemot_snn.events import EventsLike, Recording, check_sensor
+from spikemot_snn.events.frames import Frames
 from spikemot_snn.files import PathLike
 from spikemot_snn.tracking import parts
 from spikemot_snn.tracking.associator import Associator
@@ -62,30 +63,33 @@ class Tracker:
         sensor_size: tuple[int, ...],
         *,
         weights: PathLike | None = None,
-        backend: str = "native",
+        backend: parts.Backend = "native",
         device: str = "auto",
         detector: Any = None,
         detect_every: DetectEvery = None,
         associator: str = "spikemot",
         settings: TrackSettings | None = None,
         at: ArrayLike | None = None,
+        frames: Frames | None = None,
     ) -> Self:
         """A tracker with the shipped weights, or with those in the folder `weights`.
 
         Args:
             sensor_size: Width and height in pixels.
-            backend: What runs the spiking backbone; see `parts.BACKENDS`.
+            backend: What runs the spiking backbone; one of `choices.BACKENDS`, or a function that makes neurons.
             device: `cpu`, `cuda`, or `auto` for a GPU where there is one.
             detector: In place of the shipped one: the path of an ultralytics model, box rows made beforehand, or a
                 function as `FunctionDetector` describes.
             detect_every: Milliseconds between detector frames (50), or `auto` to skip those that are not needed.
-            associator: `spikemot`, or a frame tracker to compare with; see `parts.ASSOCIATORS`.
+            associator: `spikemot`, or a frame tracker to compare with; see `choices.ASSOCIATORS`.
+            settings: The matcher's. By default they follow the weights' preset.
             at: The times to report at, in microseconds. By default, every 10 ms.
+            frames: A frame camera's pictures, on the events' clock and in their pixels, for the detector to see too.
         """
         size, place = check_sensor(sensor_size), parts.choose_device(device, backend)
-        keeper = parts.make_associator(associator, size, weights, backend, place, settings or TrackSettings())
+        keeper = parts.make_associator(associator, size, weights, backend, place, settings)
         try:
-            finder = parts.make_detector(detector, size, weights, keeper.slice_us, place)
+            finder = parts.make_detector(detector, size, weights, keeper.slice_us, place, frames)
             return cls(size, finder, keeper, detect_every=detect_every, at=at, device=place)
         except BaseException:
             keeper.close()
@@ -109,11 +113,17 @@ class Tracker:
         """The stream has ended: return the rows of its last slice, and of any later times that were asked for."""
         return self._run(self.schedule.finish(), drain=True)
 
-    def track(self, chunks: Iterable[EventsLike]) -> Iterator[Boxes]:
-        """The rows of a whole stream, piece by piece. It is quicker than `update`, since it works ahead."""
-        for events in chunks:
+    def track(self, source: Recording | Iterable[EventsLike]) -> Iterator[Boxes]:
+        """The rows of a whole recording or stream of chunks, piece by piece. It works ahead, so it beats `update`."""
+        for events in source.chunks(ahead=True) if isinstance(source, Recording) else source:
             yield self._run(self.schedule.feed(events), drain=False)
         yield self.finish()
+
+    @property
+    def seconds(self) -> float:
+        """The time from the first event so far to the latest."""
+        slicer = self.schedule.slicer
+        return ((slicer.last_us or 0) - (slicer.first_us or 0)) / 1e6
 
     def close(self) -> None:
         """Stop the threads and processes that it started. A `with` block does this too."""

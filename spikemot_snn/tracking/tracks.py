@@ -21,9 +21,9 @@ TRACK_DTYPE = np.dtype(
 )
 
 
-def centred(ltwh: Floats) -> Floats:
+def centred(boxes: Floats) -> Floats:
     """Centre x, centre y, width and height."""
-    return np.hstack([ltwh[:, :2] + ltwh[:, 2:] / 2, ltwh[:, 2:]])
+    return np.hstack([boxes[:, :2] + boxes[:, 2:] / 2, boxes[:, 2:]])
 
 
 def cornered(boxes: Floats) -> Floats:

@@ -113,8 +113,9 @@ class RecordedClips:
         for t_us in shape.label_times(origin):
             rows = timeline.at(t_us)
             rows["score"] = 1
-            rows = rows if t_us <= last else rows[:0]
-            ignored = make_boxes(t_us, -1, regions if t_us <= last else [[0, 0, *recording.sensor_size]], IGNORE, 1.0)
+            known = timeline.covers(t_us)
+            rows = rows if known else rows[:0]
+            ignored = make_boxes(t_us, -1, regions if known else [[0, 0, *recording.sensor_size]], IGNORE, 1.0)
             labels.append(_in_cells(np.concatenate([rows, ignored]), pool, left, top))
         return Clip(counts, pool, labels)
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from spikemot_snn.boxes import Boxes, ltwh
-from spikemot_snn.detection.frames import ENCODERS
+from spikemot_snn.detection.frames import ENCODERS, TraceFrames
 from spikemot_snn.models.settings import DetectorSettings
 from spikemot_snn.models.weights import save_weights
 from spikemot_snn.training.clips import ClipShape, ClipSource
@@ -55,7 +55,7 @@ def detection_targets(rows: Boxes, classes: tuple[int, ...], unlabelled: tuple[i
     return {"boxes": torch.from_numpy(boxes), "clear": torch.from_numpy(clear), "labelled": torch.from_numpy(labelled)}
 
 
-def _active(rows: Boxes, activity: Tensor) -> Any:
+def active(rows: Boxes, activity: Tensor) -> Any:
     """Whether each box holds more events than the quietest parts of the image, where there is only noise."""
     plane = activity.numpy()
     floor, sums = np.quantile(cv2.resize(plane, (8, 8), interpolation=cv2.INTER_AREA), 0.1), cv2.integral(plane)
@@ -63,6 +63,18 @@ def _active(rows: Boxes, activity: Tensor) -> Any:
     left, top, right, bottom = np.clip(np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]), 0, SIZE).astype(int).T
     total = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
     return total > (min(floor, 1.0) * 1.2 * (floor < 0.6) + _ACTIVE) * (right - left) * (bottom - top)
+
+
+def _other_cameras(images: Tensor) -> Tensor:
+    """Trace frames as other sensors would give them: each polarity and pixel more or less keen, and some inverted."""
+    count, _, height, width = images.shape
+    middle = images.new_tensor(TraceFrames.blank).view(-1, 1, 1) / 255
+    gain = (0.12 * images.new_empty(count, 1, 1, 1).normal_() + 0.07 * images.new_empty(count, 4, 1, 1).normal_()).exp()
+    grain = images.new_empty(count, 1, height, width).normal_() * 0.3 * images.new_empty(count, 1, 1, 1).uniform_() ** 2
+    images = ((images - middle).mul_(gain * (1 + grain)) + middle).clamp_(0, 1)
+    inverted = images[::6]
+    inverted[:, :2], inverted[:, 2] = inverted[:, :2].flip(1), 2 * middle[2] - inverted[:, 2]
+    return images
 
 
 class DetectorTask(Task):
@@ -84,7 +96,7 @@ class DetectorTask(Task):
             if index in labels:
                 recent = counts[max(0, index - 9) : index + 1].sum((0, 1), dtype=torch.int16) / clip.pool**2
                 targets = detection_targets(
-                    labels[index], self.detector.classes, clip.unlabelled, _active(labels[index], recent)
+                    labels[index], self.detector.classes, clip.unlabelled, active(labels[index], recent)
                 )
                 samples.append({"image": encoder.frame(), **targets})
         return {name: torch.stack([sample[name] for sample in samples]) for name in samples[0]}
@@ -105,7 +117,8 @@ class DetectorTask(Task):
         steps = [int(stride) // _STRIDE for stride in self.network.stride]
         anchors = torch.cat([clear[:, step // 2 :: step, step // 2 :: step].flatten(1) for step in steps], 1)
         self._criterion.bce.known = anchors[..., None] & batch["labelled"][:, None]
-        output = self.network(images.contiguous(memory_format=torch.channels_last) / 255)
+        images = images.contiguous(memory_format=torch.channels_last) / 255
+        output = self.network(_other_cameras(images) if getattr(self.detector, "encoding", "") == "traces" else images)
         with torch.autocast(images.device.type, enabled=False):
             output = {**output, "boxes": output["boxes"].float(), "scores": output["scores"].float()}
             parts, figures = self._criterion(output, targets)
@@ -113,3 +126,6 @@ class DetectorTask(Task):
 
     def save(self, folder: Path) -> None:
         save_weights(folder / "detector.safetensors", self.network.state_dict(), self.detector, half=True)
+
+
+_active = active

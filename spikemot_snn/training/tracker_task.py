@@ -69,7 +69,10 @@ class TrackerTask(Task):
         def crops(time: Tensor, boxes: Tensor) -> Tensor:
             return crop(traces[clip, time].flatten(0, 1), boxes.view(-1, 1, 4), self.network.backbone.stride)
 
-        templates = self.network.head.template(crops(pairs.template_time, pairs.template))
+        # Detections are often further off than labels. From these templates the head learns to correct them.
+        error = 0.1 * torch.randn_like(pairs.template) * torch.rand_like(pairs.seen)[..., None] ** 2
+        cut = pairs.template + error * pairs.template[..., 2:].repeat(1, 1, 2)
+        templates = self.network.head.template(crops(pairs.template_time, cut))
         match = self.network.head(templates, crops(pairs.search_time, pairs.search), pairs.search.flatten(0, 1))
         figures = match_losses(match, Pairs(*(field.flatten(0, 1) for field in pairs)), self.network.head.grid)
         loss = figures["position"] + 0.5 * figures["score_map"] + 2 * figures["presence"]

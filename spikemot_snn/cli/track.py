@@ -1,0 +1,56 @@
+"""`spikemot track`."""
+
+import argparse
+from pathlib import Path
+from typing import Literal
+
+from spikemot_snn.cli.frame_options import add_frame_options, frame_source
+from spikemot_snn.cli.recording_options import add_recording_options, recording_options
+from spikemot_snn.tracking.choices import ASSOCIATORS, BACKENDS, DEVICES
+
+
+def interval(text: str) -> float | Literal["auto"]:
+    """Milliseconds, or `auto`."""
+    return "auto" if text == "auto" else float(text)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("events", type=Path, nargs="+", metavar="EVENTS", help="recordings, or a data set's folder")
+    add("--out", type=Path, required=True, metavar="FILE", help="the tracks; for several recordings, a folder")
+    add("--video", type=Path, metavar="FILE.mp4", help="also draw the tracks; for several recordings, a folder")
+    add("--format", choices=("events", "mot"), default="events", help="t_us,id,left,top,... or MOTChallenge's columns")
+    add("--at", type=Path, metavar="FILE", help="report at the times in this file's first column (every 10 ms)")
+    add("--split", help="track only this part of a data set, such as test")
+    add("--weights", type=Path, metavar="DIR", help="from `spikemot train` or `spikemot export` (the shipped ones)")
+    source = parser.add_mutually_exclusive_group().add_argument
+    source("--detector", type=Path, metavar="FILE", help="your own ultralytics model, or a detector.safetensors")
+    source("--detections", type=Path, metavar="FILE", help="boxes made beforehand; or a folder with NAME.txt")
+    add("--detect-every", type=interval, metavar="MS|auto", help="the time between detector frames (50)")
+    add("--associator", choices=ASSOCIATORS, default="spikemot", help="the others are frame trackers to compare with")
+    add("--backend", choices=BACKENDS, default="native", help="what runs the spiking backbone")
+    add("--device", choices=DEVICES, default="auto")
+    add("--config", type=Path, metavar="FILE.toml", help="the matcher's settings, in the table [track]")
+    add_frame_options(parser)
+    add_recording_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from spikemot_snn.ranks import local_device, my_share
+    from spikemot_snn.tracking.jobs import plan_jobs, run_job
+    from spikemot_snn.tracking.settings import read_track_settings
+
+    jobs = plan_jobs(
+        args.events,
+        args.out,
+        args.video,
+        args.at,
+        args.detections,
+        args.split,
+        frame_source(args),
+        **recording_options(args),
+    )
+    options = {name: getattr(args, name) for name in ("weights", "detector", "detect_every", "associator", "backend")}
+    settings = read_track_settings(args.config) if args.config else None
+    for job in my_share(jobs):
+        print(run_job(job, args.format, device=local_device(args.device), settings=settings, **options))

@@ -1,0 +1,91 @@
+"""Making a network quick for inputs of fixed shapes: OpenVINO on a CPU, and a CUDA graph on a GPU."""
+
+import hashlib
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+import torch
+from torch import Tensor, nn
+
+from spikemot_snn.files import atomic_path
+
+Runner = Callable[..., Tensor]
+"""Takes tensors and returns one. On a GPU, the next call overwrites the result."""
+
+_KEPT_GRAPHS = 48
+
+
+def accelerated(build: Callable[[], nn.Module], examples: Sequence[Tensor], key: bytes, *, exact: bool) -> Runner:
+    """`build()`, for inputs like `examples` and on their device. `key` must change whenever its weights do.
+
+    A CPU's graph is cached, so that later runs build nothing. Unless it must be `exact`, a CPU that is quicker in 16
+    bits uses them.
+    """
+    if examples[0].is_cuda:
+        run = replayed(build().to(examples[0].device, memory_format=torch.channels_last))  # type: ignore[call-overload]
+        run(*examples)
+        return run
+    name = hashlib.sha256(_source() + key + repr([example.shape for example in examples]).encode()).hexdigest()[:24]
+    graph = platformdirs.user_cache_path("spikemot") / f"{name}.onnx"
+    if not graph.exists():
+        with atomic_path(graph) as scratch, warnings.catch_warnings(action="ignore"), torch.inference_mode(False):
+            torch.onnx.export(build().eval(), tuple(examples), scratch, dynamo=False)
+        for old in sorted(graph.parent.glob("[!.]*.onnx"), key=lambda file: file.stat().st_mtime)[:-_KEPT_GRAPHS]:
+            old.unlink(missing_ok=True)
+    # One thread a call: the tracker runs whole stages side by side instead.
+    options = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
+    model = _openvino().compile_model(graph, "CPU", options | ({"INFERENCE_PRECISION_HINT": "f32"} if exact else {}))
+    own = threading.local()
+
+    def infer(*inputs: Tensor) -> Tensor:
+        if not hasattr(own, "request"):
+            own.request = model.create_infer_request()
+        return torch.from_numpy(own.request.infer([tensor.numpy() for tensor in inputs], share_inputs=True)[0])
+
+    return infer
+
+
+@cache
+def _source() -> bytes:
+    """The code that graphs are traced from, so that an upgrade never meets an old one."""
+    folders = (Path(__file__).with_name(name) for name in ("models", "detection", "tracking", "fusion"))
+    return b"".join(file.read_bytes() for folder in folders for file in sorted(folder.glob("*.py")))
+
+
+@cache
+def _openvino() -> Any:
+    # Importing OpenVINO reports usage, unless it finds its telemetry package missing.
+    hidden = sys.modules.setdefault("openvino_telemetry", None) is None  # type: ignore[arg-type]
+    try:
+        import openvino
+    finally:
+        if hidden:
+            del sys.modules["openvino_telemetry"]
+    return openvino.Core()
+
+
+def replayed(function: Runner) -> Runner:
+    """Record `function` as a CUDA graph at its first call, when it runs three times, and replay it from then on."""
+    graph, fixed, outputs = torch.cuda.CUDAGraph(), list[Tensor](), list[Tensor]()
+
+    @torch.inference_mode()
+    def run(*inputs: Tensor) -> Tensor:
+        if not outputs:
+            fixed.extend(tensor.clone() for tensor in inputs)
+            with torch.cuda.device(inputs[0].device):
+                for _ in range(2):
+                    function(*fixed)
+                with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
+                    outputs.append(function(*fixed))
+        for target, tensor in zip(fixed, inputs, strict=True):
+            target.copy_(tensor, non_blocking=True)
+        graph.replay()
+        return outputs[0]
+
+    return run
