@@ -70,4 +70,5 @@ def _open(path: Path) -> zipfile.ZipFile:
 
 
 def _nearest(known: Times, times: Times) -> Times:
-    return np.take(known, (known[:-1] + np.diff(known) // 2).searchsorted(times))
+    nearest: Times = known[(known[:-1] + np.diff(known) // 2).searchsorted(times)]
+    return nearest

@@ -3,7 +3,7 @@
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -52,8 +52,7 @@ def open_project(
     home = Path(folder)
     if not (home / _DATABASE).exists():
         _check_unused(home, recording)
-    home.mkdir(parents=True, exist_ok=True)
-    with closing(Journal(home / _DATABASE)) as journal:
+    with _journal_in(home) as journal:
         if settings := journal.items.get(_SETTINGS):
             recording = recording or _recording_of(home)
             clock = np.array(settings["times"], np.int64)
@@ -85,6 +84,23 @@ def open_project(
                 yield project
             finally:
                 project.lock.acquire(timeout=10)  # lets an edit in another thread finish
+
+
+@contextmanager
+def _journal_in(home: Path) -> Iterator[Journal]:
+    """A start that fails leaves nothing behind."""
+    is_new = not home.exists()
+    home.mkdir(parents=True, exist_ok=True)
+    journal = Journal(home / _DATABASE)
+    try:
+        yield journal
+    finally:
+        journal.close()
+        if not journal.items:
+            (home / _DATABASE).unlink()
+            (home / _FRAMES).unlink(missing_ok=True)
+            if is_new and not any(home.iterdir()):
+                home.rmdir()
 
 
 def _fresh_proposals(

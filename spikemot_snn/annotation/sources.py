@@ -78,7 +78,7 @@ def _grid(recording: Recording, step: int) -> Times:
     first = recording.start_us // step + 1
     last = max(recording.end_us // step, first)
     _check_count(last - first + 1)
-    return np.arange(first, last + 1) * step
+    return np.minimum(np.arange(first, last + 1) * step, recording.end_us)  # which may come before the first step
 
 
 def _continued(recording: Recording, given: Times, what: str) -> Times:

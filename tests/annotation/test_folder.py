@@ -155,7 +155,7 @@ def test_an_existing_project_refuses_what_would_spoil_it(folder, recording, tmp_
         assert (folder / "gt.txt").read_text() == saved
 
 
-def test_a_bad_start_names_its_cause_and_can_be_repeated(folder, recording, tmp_path):
+def test_a_bad_start_names_its_cause_and_leaves_nothing(folder, recording, tmp_path):
     late = make_boxes(TIMES + 10**9, -1, [car(0)] * FRAMES)
     for message, options in (
         ("miss the recording", {"proposals": late}),
@@ -168,6 +168,7 @@ def test_a_bad_start_names_its_cause_and_can_be_repeated(folder, recording, tmp_
     ):
         with pytest.raises(InputError, match=message), open_project(folder, recording, **options):
             pass
+        assert not folder.exists()
     with open_project(folder, recording, every_us=400_000) as project:
         assert project.times.tolist() == [400_000, 800_000, 1_200_000]
 
