@@ -11,4 +11,4 @@ def inside(rows: Boxes, sensor_size: tuple[int, int]) -> Boxes:
     corner = whole[:, :2].clip(0, sensor_size)
     size = (whole[:, :2] + whole[:, 2:]).clip(0, sensor_size) - corner
     cut = make_boxes(rows["t"], rows["id"], np.hstack([corner, size]), rows["class"], rows["score"])
-    return cut[size.prod(1) > 0.3 * whole[:, 2:].prod(1)]
+    return np.asarray(cut[size.prod(1) > 0.3 * whole[:, 2:].prod(1)])

@@ -68,4 +68,4 @@ def frame_times(path: Path, frames: Column, times: Column | None, fps: float | N
         )
     if not 0 < fps <= 1e6:
         raise InputError(f"the frame rate of {path} must be above 0 and at most a million, not {fps:g}")
-    return np.rint((frames - 1) * 1e6 / fps).astype(np.int64)
+    return np.asarray(np.rint((frames - 1) * 1e6 / fps).astype(np.int64))

@@ -73,13 +73,15 @@ def read_boxes(
             keep &= (visibility > min_visibility) | (visibility == -1)
         if visibility_as_score:
             scores = np.where(visibility == -1, 1, visibility)
-    rows = make_boxes(t, ids, sides, _whole(table, "class", classes, 2**31), scores)[keep]
-    return rows[np.argsort(rows["t"], kind="stable")]
+    rows = make_boxes(t, ids, sides, _whole(table, "class", classes, 2**31), scores)
+    rows = rows if keep.all() else rows[keep]
+    return rows.take(np.argsort(rows["t"], kind="stable")) if (np.diff(rows["t"]) < 0).any() else rows
 
 
 def is_mot_file(path: PathLike) -> bool:
     """Whether a box file numbers frames, as MOTChallenge does, instead of giving times."""
-    return "t" not in _read_columns(_open_boxes(path), "auto")
+    table = _open_boxes(path)
+    return table.find(_ALIASES["t"]) is None if table.names else _has_mot_columns(table)
 
 
 def read_times(path: PathLike) -> NDArray[np.int64]:
@@ -116,9 +118,13 @@ def _read_columns(table: Table, format: str) -> dict[str, Column]:
         raise InputError(f"{table.path} has {table.width} columns and no header to say which is which")
     values = table.read(range(table.width or len(_OUR_COLUMNS)))
     if format == "auto":
-        # MOTChallenge's detections may stop at the score, where our seventh column is a whole class number.
-        format = "mot" if table.width > 8 or (table.width == 7 and (values[6] % 1).any()) else "events"
+        format = "mot" if _has_mot_columns(table, values) else "events"
     return dict(zip(_MOT_COLUMNS if format == "mot" else _OUR_COLUMNS, values, strict=False))
+
+
+def _has_mot_columns(table: Table, values: list[Column] | None = None) -> bool:
+    # MOTChallenge's detections may stop at the score, where our seventh column is a whole class number.
+    return table.width > 8 or (table.width == 7 and bool(_fractional((values or table.read([6]))[-1]).any()))
 
 
 def _named_columns(table: Table) -> dict[str, Column]:
@@ -138,8 +144,10 @@ def _sides(table: Table, columns: dict[str, Column]) -> NDArray[np.float64]:
     for side in SIDES:
         if side not in sides:
             raise InputError(f"{table.path} has no column named {side} among {', '.join(table.names or ())}")
-    boxes = np.stack([sides[side] for side in SIDES], axis=1).astype(np.float64)
-    wrong = (boxes[:, 2:] < 0).any(axis=1) | (np.abs(boxes) > _MAX_PIXELS).any(axis=1)
+    boxes = np.stack([sides[side] for side in SIDES], axis=1, dtype=np.float64)
+    wrong = (sides["width"] < 0) | (sides["height"] < 0)
+    for side in SIDES:
+        wrong |= np.abs(sides[side]) > _MAX_PIXELS
     if wrong.any():
         box = ", ".join(f"{value:g}" for value in boxes[wrong][0])
         raise InputError(
@@ -149,11 +157,15 @@ def _sides(table: Table, columns: dict[str, Column]) -> NDArray[np.float64]:
 
 
 def _whole(table: Table, what: str, values: Column, limit: int = 2**63) -> Column:
-    wrong = np.atleast_1d((values % 1 != 0) | (np.abs(values) >= limit))
+    wrong = np.atleast_1d(_fractional(values) | (np.abs(values) >= limit))
     if wrong.any():
         row = wrong.argmax()
         raise InputError(f"{table.path}, row {row + 1}: the {what} {values[row]} is not a whole number in range")
-    return values.astype(np.int64)
+    return values.astype(np.int64, copy=False)
+
+
+def _fractional(values: Column) -> Column:
+    return np.asarray(values != np.floor(values)) if values.dtype.kind == "f" else np.zeros(values.shape, bool)
 
 
 def _time_scale(table: Table) -> int:
@@ -168,8 +180,8 @@ def _time_scale(table: Table) -> int:
 
 def _microseconds(table: Table, values: Column) -> NDArray[np.int64]:
     scale = _time_scale(table)
-    if scale == 1 and (values % 1).any():
-        row = (values % 1 != 0).argmax()
+    if scale == 1 and _fractional(values).any():
+        row = _fractional(values).argmax()
         raise InputError(
             f"{table.path}, row {row + 1}: the time {values[row]} is not in whole microseconds; "
             "for other units, add a header that names the column time_s or time_ms"

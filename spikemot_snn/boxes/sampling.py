@@ -20,8 +20,8 @@ def typical_step(steps: Times) -> int | None:
 
 def report_step(rows: Boxes) -> int | None:
     """How often an identity is reported, or None if none is reported twice."""
-    ordered = rows[np.lexsort((rows["t"], rows["id"]))]
-    return typical_step(np.diff(ordered["t"])[np.diff(ordered["id"]) == 0])
+    order = np.lexsort((rows["t"], rows["id"]))
+    return typical_step(np.diff(rows["t"][order])[np.diff(rows["id"][order]) == 0])
 
 
 def sample_boxes(rows: Boxes, times: Times, hold_us: int) -> Boxes:
@@ -33,13 +33,13 @@ def sample_boxes(rows: Boxes, times: Times, hold_us: int) -> Boxes:
     latest = t[stop - 1]
     start = t.searchsorted(latest)
     counts = np.where((stop > 0) & (times - latest < hold_us), stop - start, 0)
-    sampled = rows[_spans(start, counts)]
+    sampled = rows.take(_spans(start, counts))
     sampled["t"] = np.repeat(times, counts)
     return sampled
 
 
 def steady_frames(labelled: Times, period: int, starts: Times, length: int) -> Times:
-    """Continue the rate of `labelled` through its gaps and past its ends, to cover `length` µs from each of `starts`."""
+    """Continue the rate of `labelled` through its gaps and past its ends, over `length` µs from each of `starts`."""
     steps = np.diff(labelled)
     single = np.abs(steps - period) <= 0.35 * period
     mean = float(steps[single].mean()) if single.any() else float(period)
@@ -63,4 +63,4 @@ def steady_frames(labelled: Times, period: int, starts: Times, length: int) -> T
 
 def _spans(starts: Times, counts: Times) -> Times:
     """`counts[i]` successive integers from each `starts[i]`, joined."""
-    return np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+    return np.asarray(np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum()))

@@ -4,6 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
+from spikemot_snn.cli.recording_options import add_layout_option
 from spikemot_snn.errors import InputError
 
 
@@ -13,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--ignore", type=Path, metavar="FILE", help="unlabelled regions: left,top,width,height")
     parser.add_argument("--at", type=Path, metavar="FILE", help="score at the times in this file's first column")
     parser.add_argument("--split", help="score only this part of a data set, such as test")
+    add_layout_option(parser)
     parser.add_argument("--fps", type=float, help="the frame rate of a file in MOTChallenge format")
     parser.add_argument("--any-class", action="store_true", help="let a box match a label of another class")
     parser.add_argument("--json", action="store_true", help="print one JSON object instead of a table")
@@ -29,9 +31,9 @@ def run(args: argparse.Namespace) -> None:
         "any_class": args.any_class,
     }
     if args.labels.is_dir():
-        scores = evaluate_dataset(args.labels, args.tracks, split=args.split, **options)
-    elif args.split:
-        raise InputError(f"--split needs a data set's folder, and {args.labels} is not a folder")
+        scores = evaluate_dataset(args.labels, args.tracks, split=args.split, layout=args.layout, **options)
+    elif args.split or args.layout:
+        raise InputError(f"--split and --layout need a data set's folder, and {args.labels} is not a folder")
     else:
         scores = evaluate_files(args.labels, args.tracks, **options)
     print(json.dumps(scores.to_dict(), indent=2) if args.json else scores.table())

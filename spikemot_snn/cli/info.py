@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from spikemot_snn.cli.recording_options import add_recording_options, recording_options
+from spikemot_snn.cli.recording_options import add_layout_option, add_recording_options, recording_options
 from spikemot_snn.errors import InputError
 
 
@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--labels", type=Path, metavar="FILE", help="a box file (default: the sequence's own)")
     parser.add_argument("--picture", type=Path, metavar="FILE.png", help="draw the labels on the events")
+    add_layout_option(parser)
     add_recording_options(parser)
 
 
@@ -22,7 +23,7 @@ def run(args: argparse.Namespace) -> None:
     from spikemot_snn.datasets.plain import with_labels
     from spikemot_snn.datasets.preview import describe, describe_labels, write_preview
 
-    sequences = find_sequences(args.events, labelled=False, **recording_options(args))
+    sequences = find_sequences(args.events, labelled=False, layout=args.layout, **recording_options(args))
     if len(sequences) > 1 and (args.labels or args.picture):
         raise InputError(f"--labels and --picture need one sequence, but {args.events} holds {len(sequences)}")
     if args.labels:

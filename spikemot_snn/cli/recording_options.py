@@ -6,6 +6,11 @@ from typing import Any
 from spikemot_snn.cli.options import size
 
 
+def add_layout_option(parser: argparse.ArgumentParser) -> None:
+    """For commands that take data sets: `args.layout` goes to `find_sequences`."""
+    parser.add_argument("--layout", help="a data set's layout, such as rgb-event (default: the files decide)")
+
+
 def add_recording_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading a recording that does not describe itself")
     group.add_argument("--sensor", type=size, metavar="WxH", help="the sensor's size (default: the file's)")

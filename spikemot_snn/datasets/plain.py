@@ -1,12 +1,15 @@
 """Folders of one's own recordings."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from spikemot_snn.datasets.sequence import Sequence, split_of
 from spikemot_snn.errors import InputError
 from spikemot_snn.events import SUFFIXES
+from spikemot_snn.events.names import SQUEEZED_NAMES
+from spikemot_snn.tables import open_table
 
 _TEXT = (".txt", ".csv", ".tsv")
 
@@ -51,12 +54,22 @@ class LooseSequence(PlainSequence):
 
     @classmethod
     def of(cls, events: Path) -> Self:
-        endings = ("_gt.txt", "_gt.csv", ".gt.txt", *(() if events.suffix.lower() in _TEXT else _TEXT))
-        labels = next(filter(Path.is_file, (events.with_name(events.stem + ending) for ending in endings)), None)
+        marked = (events.with_name(events.stem + ending) for ending in ("_gt.txt", "_gt.csv", ".gt.txt"))
+        labels = next(filter(Path.is_file, marked), None)
+        if labels is None and events.suffix.lower() not in _TEXT:
+            labels = next((path for path in map(events.with_suffix, _TEXT) if _may_be_labels(path)), None)
         return cls(events.stem, events.parent, events, labels, split_of(events.parent))
 
     def beside(self, name: str) -> Path | None:
         return super().beside(f"{self.events_path.stem}_{name}")
+
+
+def _may_be_labels(path: Path) -> bool:
+    """A text file named like a recording is often the same events, exported."""
+    with suppress(InputError):  # Damaged labels are reported when they are read.
+        table = open_table(path, known=SQUEEZED_NAMES, min_columns=4)
+        return len(table.names or range(table.width)) not in (4, 5)
+    return path.is_file()
 
 
 def with_labels(sequence: Sequence, labels: Path) -> Sequence:

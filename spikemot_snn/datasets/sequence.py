@@ -62,7 +62,7 @@ class Sequence(ABC):
             raise InputError(f"{self.labels_path} has class {unknown[0]}, which is not one of {self.title}'s")
         rows = rows[ours[rows["class"]] >= 0]
         rows["class"] = ours[rows["class"]]
-        return rows
+        return np.asarray(rows)
 
     @cached_property
     def times(self) -> Times:

@@ -1,6 +1,7 @@
 """The data sets as tonic data sets. This is the one module that needs tonic."""
 
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -57,6 +58,12 @@ class EventFolder(tonic.Dataset):  # type: ignore[misc]
         self.sequences = find_sequences(self.location_on_system, split, **{"layout": self.layout, **options})
         self._starts = np.cumsum([0, *(len(sequence.times) for sequence in self.sequences)])
         self.classes = list(self.sequences[0].class_names)
+
+    @cached_property
+    def sensor_size(self) -> tuple[int, int, int]:
+        """`(W, H, 2)`, as in tonic: the smallest sensor that holds those of all the recordings."""
+        width, height = np.max([sequence.recording.sensor_size for sequence in self.sequences], axis=0).tolist()
+        return width, height, 2
 
     def __len__(self) -> int:
         return int(self._starts[-1])

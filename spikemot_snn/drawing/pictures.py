@@ -1,6 +1,7 @@
 """Events and boxes as BGR images."""
 
 import colorsys
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -17,6 +18,7 @@ _ON, _OFF = (240, 236, 232), (235, 140, 60)  # white and blue, which leaves the 
 _BRIGHTNESS = (0.0, 0.55, 0.8, 1.0)  # for 0, 1, 2 and more events, so that stray noise stays dim
 _FONT, _FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.45
 _READABLE_WIDTH = 640
+_REMEMBERED = 2048  # colours and tags, which come again in every frame
 
 
 def _palette() -> Image:
@@ -34,8 +36,8 @@ _PALETTE = _palette()
 
 def draw_counts(counts: NDArray[np.uint8]) -> Image:
     """A picture of one slice, `[2, H, W]`: ON events white, OFF events blue."""
-    off, on = counts.clip(0, 3)
-    return np.asarray(cv2.applyColorMap(4 * off + on, _PALETTE), np.uint8)
+    off, on = (cv2.threshold(plane, 3, 0, cv2.THRESH_TRUNC)[1] for plane in counts)
+    return np.asarray(cv2.applyColorMap(cv2.addWeighted(off, 4, on, 1, 0), _PALETTE), np.uint8)
 
 
 def draw_events(events: EventsLike, sensor_size: tuple[int, ...]) -> Image:
@@ -53,6 +55,7 @@ def enlarge(image: Image) -> tuple[Image, int]:
     return image, scale
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def identity_colour(identity: int) -> Colour:
     """Steps of the golden angle keep successive identities far apart."""
     red, green, blue = colorsys.hsv_to_rgb((0.5 + identity % 2**20 * 0.618034) % 1, 0.68, 255)
@@ -79,13 +82,22 @@ def draw_boxes(image: Image, rows: Boxes, scale: float = 1.0) -> Image:
 
 def draw_tag(image: Image, text: str, corner: tuple[int, int], ink: Colour, paper: Colour) -> None:
     """Text on a plate whose bottom left is at `corner`, moved if need be to stay in the picture."""
-    width, height = _text_size(text)
+    plate = _plate(text, ink, paper)
+    height, width = plate.shape[:2]
     left = max(min(corner[0], image.shape[1] - width), 0)
-    bottom = min(max(corner[1], height), image.shape[0] - 1)
-    cv2.rectangle(image, (left, bottom - height), (left + width, bottom), paper, cv2.FILLED)
-    cv2.putText(image, text, (left + 3, bottom - 4), _FONT, _FONT_SCALE, ink, 1, cv2.LINE_AA)
+    top = max(min(corner[1] + 1, image.shape[0]) - height, 0)
+    image[top : top + height, left : left + width] = plate[: image.shape[0], : image.shape[1]]
 
 
+@lru_cache(maxsize=_REMEMBERED)
+def _plate(text: str, ink: Colour, paper: Colour) -> Image:
+    width, height = _text_size(text)
+    plate = np.full((height + 1, width + 1, 3), paper, np.uint8)
+    cv2.putText(plate, text, (3, height - 4), _FONT, _FONT_SCALE, ink, 1, cv2.LINE_AA)
+    return plate
+
+
+@lru_cache(maxsize=_REMEMBERED)
 def _text_size(text: str) -> tuple[int, int]:
     (width, height), _ = cv2.getTextSize(text, _FONT, _FONT_SCALE, 1)
     return width + 6, height + 5

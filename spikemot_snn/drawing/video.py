@@ -8,6 +8,7 @@ from pathlib import Path
 import av
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 from tqdm import tqdm
 
 from spikemot_snn.boxes import Boxes, ltwh
@@ -56,18 +57,18 @@ def write_video(
 
 def render(recording: Recording, rows: Boxes, frame_us: int) -> Iterator[Image]:
     """The video's frames, one at a time. Each shows the boxes at the end of its events."""
-    rows = rows[np.argsort(rows["t"], kind="stable")]
+    rows = rows.take(np.argsort(rows["t"], kind="stable"))
     times = np.ascontiguousarray(rows["t"])
     hold = report_step(rows) or max(TICK_US, frame_us)
-    recent: deque[Boxes] = deque(maxlen=_TRAIL_FRAMES)
+    recent: deque[NDArray[np.int64]] = deque(maxlen=_TRAIL_FRAMES)
     origin = None
     for end_us, counts in tqdm(_slices(recording, frame_us), "drawing", unit=" frames", leave=False, disable=None):
         origin = end_us - frame_us if origin is None else origin
         first, last = times.searchsorted([end_us - hold, end_us], "right")
-        recent.append(sample_boxes(rows[first:last], np.array([end_us]), hold))
+        shown = sample_boxes(rows[first:last], np.array([end_us]), hold)
         image, scale = enlarge(draw_counts(counts))
-        _draw_trails(image, recent, scale)
-        draw_boxes(image, recent[-1], scale)
+        _draw_trails(image, recent, shown, scale)
+        draw_boxes(image, shown, scale)
         draw_tag(image, f"{(end_us - origin) / 1e6:.2f} s", (6, image.shape[0] - 6), _CLOCK_INK, BACKGROUND)
         yield image
 
@@ -78,7 +79,7 @@ def _slices(recording: Recording, frame_us: int) -> Iterator[Slice]:
     empty = np.zeros(slicer.shape, np.uint8)
 
     def busy() -> Iterator[Slice]:
-        for events in recording.chunks():
+        for events in recording.chunks(ahead=True):
             yield from slicer.feed(events)
         yield from slicer.flush()
 
@@ -93,10 +94,13 @@ def _slices(recording: Recording, frame_us: int) -> Iterator[Slice]:
         yield Slice(frame_us, empty)
 
 
-def _draw_trails(image: Image, recent: deque[Boxes], scale: int) -> None:
-    rows = np.concatenate(recent)
+def _draw_trails(image: Image, recent: deque[NDArray[np.int64]], rows: Boxes, scale: int) -> None:
+    """Add the rows to `recent`, as `identity, x, y`, and draw the path of each."""
     boxes = np.nan_to_num(ltwh(rows) * scale).clip(-1e5, 1e5)
-    centres = (boxes[:, :2] + boxes[:, 2:] / 2).round().astype(np.int32)
-    for identity in recent[-1]["id"].tolist():
-        if identity >= 0:
-            cv2.polylines(image, [centres[rows["id"] == identity]], False, identity_colour(identity), 1, cv2.LINE_AA)
+    recent.append(np.column_stack([rows["id"], (boxes[:, :2] + boxes[:, 2:] / 2).round().astype(np.int64)]))
+    points = np.concatenate(recent)
+    points = points[np.argsort(points[:, 0], kind="stable")]
+    centres, identities = points[:, 1:].astype(np.int32), rows["id"][rows["id"] >= 0]
+    firsts, lasts = (points[:, 0].searchsorted(identities + step).tolist() for step in (0, 1))
+    for identity, first, last in zip(identities.tolist(), firsts, lasts, strict=True):
+        cv2.polylines(image, [centres[first:last]], False, identity_colour(identity), 1, cv2.LINE_AA)

@@ -36,6 +36,7 @@ def evaluate_dataset(
     tracks: PathLike,
     *,
     split: str | None = None,
+    layout: str | None = None,
     ignore: ArrayLike | None = None,
     times: ArrayLike | None = None,
     fps: float | None = None,
@@ -47,7 +48,7 @@ def evaluate_dataset(
     """
     from spikemot_snn.datasets import find_sequences
 
-    sequences = find_sequences(dataset, split)
+    sequences = find_sequences(dataset, split, layout=layout)
     if len(sequences) > 1 and not Path(tracks).is_dir():
         raise InputError(f"{dataset} has {len(sequences)} sequences, so {tracks} must be a folder of NAME.txt files")
     files = [_tracks_file(Path(tracks), sequence.name) for sequence in sequences]

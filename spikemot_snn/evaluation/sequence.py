@@ -1,15 +1,17 @@
 """Scoring one sequence: rows in, TrackEval's metrics out."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from spikemot_snn.boxes import Boxes, class_name, iou, ltwh, rows_at
+from spikemot_snn.boxes.rows import SIDES
 from spikemot_snn.errors import InputError
+from spikemot_snn.evaluation.crowds import sparse_results
+from spikemot_snn.evaluation.overlaps import trackeval_data
 from spikemot_snn.evaluation.scores import Results, Scores, metrics
 from spikemot_snn.evaluation.timing import align
 
+MAX_DENSE_IDENTITIES = 2000  # up to here, TrackEval's own matrices take under 200 MB
 _IGNORE_BELOW_IOU = 0.3
 
 
@@ -40,15 +42,14 @@ def evaluate(
 
 def _checked(rows: Boxes, what: str, any_class: bool) -> Boxes:
     """A copy in order of time."""
-    rows = rows[np.lexsort((rows["id"], rows["t"]))]
+    rows = rows.take(np.lexsort((rows["class"], rows["id"], rows["t"])))
     if any_class:
         rows["class"] = 0
     if (rows["id"] < 0).any():
         raise InputError(f"the {what} have boxes without an identity (id {rows['id'].min()}), as detections do")
-    if not np.isfinite(ltwh(rows)).all():
+    if not all(np.isfinite(rows[side]).all() for side in SIDES):
         raise InputError(f"the {what} have a box whose position or size is not a number")
-    keys = rows[np.lexsort((rows["class"], rows["id"], rows["t"]))][["t", "id", "class"]]
-    twice = keys[1:][keys[1:] == keys[:-1]]
+    twice = rows[1:][np.all([rows[key][1:] == rows[key][:-1] for key in ("t", "id", "class")], axis=0)]
     if len(twice):
         raise InputError(f"the {what} use identity {twice['id'][0]} twice at {twice['t'][0]} µs")
     return rows
@@ -61,34 +62,14 @@ def _drop_ignored(labels: Boxes, tracks: Boxes, ignore: ArrayLike) -> Boxes:
     for region in np.asarray(ignore, np.float64).reshape(-1, 4):
         drop |= ((centres >= region[:2]) & (centres < region[:2] + region[2:])).all(axis=1)
     inside = np.flatnonzero(drop)
-    for row, frame in zip(inside, rows_at(labels, tracks["t"][inside]), strict=True):
-        drop[row] = (iou(boxes[row], ltwh(frame)) < _IGNORE_BELOW_IOU).all()
+    times, firsts = np.unique(tracks["t"][inside], return_index=True)
+    for rows, frame in zip(np.split(inside, firsts)[1:], rows_at(labels, times), strict=True):
+        drop[rows] = (iou(boxes[rows], ltwh(frame)) < _IGNORE_BELOW_IOU).all(axis=1)
     return tracks[~drop]
 
 
 def _run_metrics(labels: Boxes, tracks: Boxes) -> Results:
-    data = _trackeval_data(labels, tracks)
-    results = {family: metrics()[family].eval_sequence(data) for family in ("HOTA", "CLEAR")}
-    # Identity's matrices have a row and a column for each track, so thousands of false tracks would fill the memory.
-    # A track that never matches a label adds only its length to IDFP.
-    threshold = metrics()["Identity"].threshold
-    matches = np.concatenate([(overlap >= threshold).any(axis=0) for overlap in data["similarity_scores"]])
-    useful = np.isin(tracks["id"], tracks["id"][matches])
-    results["Identity"] = metrics()["Identity"].eval_sequence(_trackeval_data(labels, tracks[useful]))
-    results["Identity"]["IDFP"] += int((~useful).sum())
-    return results
-
-
-def _trackeval_data(labels: Boxes, tracks: Boxes) -> dict[str, Any]:
-    times = np.union1d(labels["t"], tracks["t"])
-    data: dict[str, Any] = {"num_timesteps": len(times)}
-    boxes = []
-    for side, rows in (("gt", labels), ("tracker", tracks)):
-        identities, numbers = np.unique(rows["id"], return_inverse=True)
-        cuts = rows["t"].searchsorted(times[1:])
-        data[f"{side}_ids"] = np.split(numbers, cuts)
-        data[f"num_{side}_ids"] = len(identities)
-        data[f"num_{side}_dets"] = len(rows)
-        boxes.append(np.split(ltwh(rows), cuts))
-    data["similarity_scores"] = [iou(a, b) for a, b in zip(*boxes, strict=True)]
-    return data
+    data = trackeval_data(labels, tracks)
+    crowded = len(labels) and len(tracks) and data["num_gt_ids"] + data["num_tracker_ids"] > MAX_DENSE_IDENTITIES
+    results = sparse_results(data) if crowded else {}
+    return {family: results.get(family) or metric.eval_sequence(data) for family, metric in metrics().items()}

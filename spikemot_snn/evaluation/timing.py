@@ -56,7 +56,7 @@ def _distance(times: Times, frames: Times) -> Times:
     if not len(frames):
         return np.full(len(times), np.iinfo(np.int64).max)
     after = frames.searchsorted(times).clip(max=len(frames) - 1)
-    return np.minimum(np.abs(frames[after] - times), np.abs(frames[(after - 1).clip(min=0)] - times))
+    return np.asarray(np.minimum(np.abs(frames[after] - times), np.abs(frames[(after - 1).clip(min=0)] - times)))
 
 
 def _share_a_clock(frames: Times, period: int, reported: Times, step: int | None, slack: int) -> bool:

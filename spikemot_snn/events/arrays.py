@@ -12,7 +12,7 @@ from spikemot_snn.errors import InputError
 from spikemot_snn.events.columns import Array, Events, SensorSize
 from spikemot_snn.events.names import has_fields, match_fields
 from spikemot_snn.events.recording import CHUNK_EVENTS, Recording
-from spikemot_snn.events.tables import Columns, Table, TableRecording, split_columns, stored_size
+from spikemot_snn.events.tables import Columns, Table, TableRecording, inspect_table, split_columns, stored_size
 
 _SMALL = 8
 
@@ -24,13 +24,16 @@ class _Stored:
         major, _ = np.lib.format.read_magic(file)
         read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
         shape, self.fortran, self.dtype = read_header(file)
-        if self.dtype.hasobject:
-            raise InputError("holds pickled Python objects, which are never loaded; save plain arrays of numbers")
         self.shape = shape[:1] if shape[1:] == (1,) else shape
         self.file, self.start = file, file.tell()
         self._last: tuple[range, Array] | None = None
 
+    def refuse_objects(self) -> None:
+        if self.dtype.hasobject:
+            raise InputError("holds pickled Python objects, which are never loaded; save plain arrays of numbers")
+
     def read(self, first: int, count: int) -> Array:
+        self.refuse_objects()
         self.file.seek(self.start + first * self.dtype.itemsize)
         values = np.empty(count, self.dtype)
         if count and self.file.readinto(values.view(np.uint8)) != values.nbytes:  # type: ignore[attr-defined]
@@ -62,8 +65,10 @@ class NpyRecording(TableRecording):
         self._unit = self.options.time_unit
         with self.path.open("rb") as file:
             stored = _open_stored(file)
+            stored.refuse_objects()
             if self.path.stat().st_size < stored.start + prod(stored.shape) * stored.dtype.itemsize:
                 raise InputError("is cut short: it holds fewer events than its header says")
+            inspect_table(stored, self.options)
             self._unit = Columns(split_columns(stored, self.options), self._unit).unit
         return None
 
@@ -82,14 +87,20 @@ class NpzRecording(Recording):
         self._unit = self.options.time_unit
         with self._members() as member:
             arrays = {name: member(name) for name in self._names}
-            small = {name: a.read(0, prod(a.shape)) for name, a in arrays.items() if prod(a.shape) <= _SMALL}
+            plain = {
+                name: array for name, array in arrays.items() if not array.dtype.hasobject
+            }  # Notes may be pickled.
+            small = {name: a.read(0, prod(a.shape)) for name, a in plain.items() if prod(a.shape) <= _SMALL}
             self._offset_us = int(small["t_offset"][0]) if "t_offset" in small else 0
             tables = [name for name, array in arrays.items() if array.dtype.names or len(array.shape) == 2]
             if has_fields(arrays):
                 self._table = None
             elif "events" in tables or len(tables) == 1:
                 self._table = "events" if "events" in tables else tables[0]
+                inspect_table(arrays[self._table], self.options)
             else:
+                for array in arrays.values():
+                    array.refuse_objects()
                 raise InputError(f"needs arrays t, x, y and p, or one named events, but has {', '.join(arrays)}")
             self._unit = self._columns(member).unit
             return stored_size([small])

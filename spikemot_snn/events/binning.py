@@ -30,15 +30,18 @@ def count_run(
     """
     height, width = np.uint64(counts.shape[1]), np.uint64(counts.shape[2])
     cells = counts.reshape(-1)
-    latest = start
+    origin = np.uint64(start)
+    span, latest, stop = np.uint64(end) - origin, np.uint64(0), len(t)
     for i in range(np.uint64(first), np.uint64(len(t))):
-        time, column, row, sign = t[i], np.uint64(x[i]), np.uint64(y[i]), np.int64(p[i])
-        if time < start or time >= end or is_faulty(column, row, sign, width, height):
-            return np.int64(i), latest  # type: ignore[return-value]
+        since, column, row, sign = np.uint64(t[i]) - origin, np.uint64(x[i]), np.uint64(y[i]), np.int64(p[i])
+        if since >= span or is_faulty(column, row, sign, width, height):
+            stop = np.int64(i)  # type: ignore[assignment]
+            break
         cell = (np.uint64(sign > 0) * height + row) * width + column
-        cells[cell] += np.uint8(cells[cell] < ceiling)
-        latest = max(latest, time)
-    return len(t), latest
+        count = cells[cell]
+        cells[cell] = count + np.uint8(count < ceiling)
+        latest = max(latest, since)
+    return stop, np.int64(origin + latest)  # type: ignore[return-value]
 
 
 @kernel

@@ -1,5 +1,6 @@
 """The cameras' own formats, decoded by faery: AEDAT4, Prophesee's RAW, and Event Stream."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -9,6 +10,7 @@ from faery.extension import aedat, es, evt
 
 from spikemot_snn.errors import InputError
 from spikemot_snn.events.columns import MAX_SIDE, Array, Events, SensorSize, check_sensor
+from spikemot_snn.events.compiled import kernel
 from spikemot_snn.events.recording import CHUNK_EVENTS, Recording
 
 # Older RAW headers give no size, but name the sensor.
@@ -21,23 +23,26 @@ _PROPHESEE_SENSORS = {
 }
 _WORD_BYTES = {"evt2": 4, "evt2.1": 8, "evt3": 2}
 _MAX_HEADER_BYTES = 2**16
+_PACKET = np.dtype([("t", np.int64), ("x", np.uint16), ("y", np.uint16), ("p", np.uint8)])
 
 
-def from_packet(packet: Array, polarity: str = "on") -> Events:
-    t, x, y, p = (np.ascontiguousarray(packet[name]) for name in ("t", "x", "y", polarity))
-    return Events(t.view(np.int64), x, y, p.view(np.uint8))
+@kernel
+def _unpack(packet: Array, first: int, t: Array, x: Array, y: Array, p: Array) -> None:
+    for i in range(np.uint64(len(packet))):
+        event, row = packet[i], np.uint64(first) + i
+        t[row], x[row], y[row], p[row] = event["t"], event["x"], event["y"], event["p"]
 
 
-def gathered(parts: Iterable[Events]) -> Iterator[Events]:
-    """Join a decoder's small packets, since each chunk has a fixed cost downstream."""
-    held, count = [], 0
-    for part in parts:
-        held.append(part)
-        count += len(part)
-        if count >= CHUNK_EVENTS // 2:
-            yield Events.concatenate(held)
-            held, count = [], 0
-    yield Events.concatenate(held)
+def gathered(packets: Iterable[Array]) -> Iterator[Events]:
+    """Join faery's small packets of records into columns, since each chunk has a fixed cost downstream."""
+    events, count = Events.empty(), 0
+    for packet in packets:
+        if count + len(packet) > len(events):
+            yield events[:count]
+            events, count = Events.empty(max(CHUNK_EVENTS, len(packet))), 0
+        _unpack(packet.view(_PACKET), count, events.t, events.x, events.y, events.p)
+        count += len(packet)
+    yield events[:count]
 
 
 def prophesee_header(path: Path) -> tuple[bytes, SensorSize | None]:
@@ -74,7 +79,19 @@ class RawRecording(Recording):
 
     def _decode(self) -> Iterator[Events]:
         with evt.Decoder(self.path, (MAX_SIDE, MAX_SIDE), None) as decoder:
-            yield from gathered(from_packet(packet["events"]) for packet in decoder if "events" in packet)
+            yield from gathered(packet["events"] for packet in decoder if "events" in packet)
+
+
+def _check_packets(path: Path) -> None:
+    """An AEDAT4 file without its closing table of contents is whole only if it ends where a packet does."""
+    size = path.stat().st_size
+    with path.open("rb", buffering=0) as file:
+        file.seek(len("#!AER-DAT4.0\r\n"))
+        place = file.seek(int.from_bytes(file.read(4), "little"), os.SEEK_CUR)
+        while place + 8 <= size:  # A packet starts with its stream's number and its length.
+            place = file.seek(int.from_bytes(file.read(8)[4:], "little"), os.SEEK_CUR)
+    if place != size:
+        raise InputError("is cut short: it ends in the middle of a packet")
 
 
 class AedatRecording(Recording):
@@ -84,19 +101,33 @@ class AedatRecording(Recording):
 
     def _inspect(self) -> SensorSize | None:
         with self.path.open("rb") as file:
-            if not file.read(12).startswith(b"#!AER-DAT4"):
+            if (top := file.read(12)).startswith((b"#!AER-DAT2", b"#!AER-DAT3")):
+                raise InputError(f"is AEDAT {top[9:].decode('latin-1')}; iniVation's DV converts it to AEDAT4")
+            if not top.startswith(b"#!AER-DAT4"):
                 raise InputError("does not start as an AEDAT4 file does")
         with aedat.Decoder(self.path) as decoder:
             tracks = [track for track in decoder.tracks() if track.data_type == "events"]
+            contents = decoder.file_data_definitions()
+            unlisted = not contents and next(decoder, None) is not None
+        if unlisted:
+            _check_packets(self.path)
         if not tracks:
             raise InputError("holds no event stream")
         track = min(tracks, key=lambda track: track.id)
         self._track = track.id
+        times = [
+            (entry.start_t, entry.end_t) for entry in contents if entry.track_id == track.id and entry.elements_count
+        ]
+        self._listed_span = (min(times)[0], max(end for _, end in times)) if times else None
         return check_sensor(track.dimensions)
+
+    @property
+    def quick_span(self) -> tuple[int, int] | None:
+        return super().quick_span or self._listed_span
 
     def _decode(self) -> Iterator[Events]:
         with aedat.Decoder(self.path) as decoder:
-            yield from gathered(from_packet(packet) for track, packet in decoder if track.id == self._track)
+            yield from gathered(packet for track, packet in decoder if track.id == self._track)
 
 
 class EventStreamRecording(Recording):
@@ -110,9 +141,9 @@ class EventStreamRecording(Recording):
 
     def _decode(self) -> Iterator[Events]:
         with es.Decoder(self.path, 0) as decoder:
+            packets = decoder
             if decoder.event_type == "atis":
-                parts = (from_packet(packet[~packet["exposure"]], "polarity") for packet in decoder)
-            else:
-                parts = (from_packet(packet) for packet in decoder)
-            for events in gathered(parts):  # The format counts rows from the bottom.
+                changes = (packet[~packet["exposure"]] for packet in decoder)
+                packets = (packet[["t", "x", "y", "polarity"]].astype(_PACKET) for packet in changes)
+            for events in gathered(packets):  # The format counts rows from the bottom.
                 yield Events(events.t, events.x, decoder.dimensions[1] - 1 - events.y, events.p)

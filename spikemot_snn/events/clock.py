@@ -74,4 +74,4 @@ class Clock:
             )
         offsets: Array = self._offset + np.cumsum(wraps) * _WRAP_US
         self._offset = int(offsets[-1])
-        return t + offsets  # type: ignore[no-any-return]
+        return t + offsets

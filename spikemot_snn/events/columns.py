@@ -42,8 +42,9 @@ class Events:
         return Events(self.t[index], self.x[index], self.y[index], self.p[index])
 
     @staticmethod
-    def empty() -> "Events":
-        return Events(np.empty(0, np.int64), np.empty(0, np.uint16), np.empty(0, np.uint16), np.empty(0, np.uint8))
+    def empty(count: int = 0) -> "Events":
+        """No events, or room for `count` that are yet to be filled in."""
+        return Events(*(np.empty(count, dtype) for dtype in (np.int64, np.uint16, np.uint16, np.uint8)))
 
     @staticmethod
     def concatenate(parts: Iterable["Events"]) -> "Events":
@@ -112,7 +113,7 @@ def integers(column: Array, name: str) -> Array:
         return column if dtype.isnative and dtype != np.uint64 else column.astype(np.int64)
     if dtype.kind != "f" or not (np.abs(column) < np.float64(2**62)).all():
         raise InputError(f"column {name} holds values that are not finite numbers")
-    return np.floor(column).astype(np.int64)  # type: ignore[no-any-return]
+    return np.floor(column).astype(np.int64)
 
 
 def binary_polarity(p: Array) -> Array:

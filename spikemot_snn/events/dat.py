@@ -9,7 +9,7 @@ from typing import BinaryIO
 from faery.extension import dat
 
 from spikemot_snn.errors import InputError
-from spikemot_snn.events.cameras import from_packet, gathered, prophesee_header
+from spikemot_snn.events.cameras import gathered, prophesee_header
 from spikemot_snn.events.columns import MAX_SIDE, Array, Events, SensorSize, binary_polarity
 from spikemot_snn.events.tables import Table, TableRecording
 
@@ -19,7 +19,7 @@ _CHANGE_TYPES = (0x00, 0x0C)
 
 def _decode(path: Path) -> Iterator[Events]:
     with dat.Decoder(path, (MAX_SIDE, MAX_SIDE), "dat2") as decoder:
-        for events in gathered(from_packet(packet, "payload") for packet in decoder):
+        for events in gathered(decoder):
             yield Events(events.t, events.x, events.y, binary_polarity(events.p))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from spikemot_snn.errors import InputError
 from spikemot_snn.events.columns import Array, SensorSize
 from spikemot_snn.events.names import has_fields, match_fields
 from spikemot_snn.events.recording import reading
-from spikemot_snn.events.tables import Columns, Table, TableRecording, split_columns, stored_size
+from spikemot_snn.events.tables import Columns, Table, TableRecording, inspect_table, split_columns, stored_size
 from spikemot_snn.files import PathLike
 
 FORMAT_VERSION = 1
@@ -47,8 +48,12 @@ class Hdf5Recording(TableRecording):
             self._node = node.name
             self._names = match_fields(tuple(node)) if node is group else ()
             self._offset_us = int(np.ravel(file["t_offset"])[0]) if "t_offset" in file else 0
+            if not self._names:
+                inspect_table(node, self.options)
             self._unit = self.options.time_unit
             self._unit = self._columns(file).unit
+            stored = [node[name] for name in self._names] or [node]
+            self._cache_bytes = max(_row_of_chunks(dataset) for dataset in stored)
             self._has_index = "ms_to_idx" in file and self._unit == "us" and "t_offset" in file
             if "max_lag_us" in file.attrs:
                 self.lag_us = int(file.attrs["max_lag_us"])
@@ -62,10 +67,19 @@ class Hdf5Recording(TableRecording):
 
     @contextmanager
     def _table(self) -> Iterator[Table]:
-        with h5py.File(self.path, "r") as file:
+        # A cache of one stored chunk decompresses each once, into memory that is still in the CPU's cache.
+        with h5py.File(self.path, "r", rdcc_nbytes=self._cache_bytes) as file:
             table = self._columns(file)
             table.index = file["ms_to_idx"] if self._has_index else None
             yield table
+
+
+def _row_of_chunks(dataset: h5py.Dataset) -> int:
+    """The bytes in the stored chunks that one event touches: one chunk, or for a plain table one for each column."""
+    if dataset.chunks is None:
+        return 0
+    across = min(-(-side // step) for side, step in zip(dataset.shape, dataset.chunks, strict=True))
+    return int(prod(dataset.chunks) * dataset.dtype.itemsize * (across if dataset.ndim == 2 else 1))
 
 
 def _find_events(file: h5py.File) -> Any:

@@ -1,7 +1,8 @@
 """What every recording offers, whatever its format."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from spikemot_snn.errors import InputError
+from spikemot_snn.events.ahead import read_ahead
 from spikemot_snn.events.clock import Clock
 from spikemot_snn.events.columns import MAX_SIDE, Events, SensorSize, check_inside, check_sensor
 from spikemot_snn.events.options import ReadOptions
@@ -46,8 +48,11 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from None
     except PermissionError:
         raise InputError(f"{path}: permission denied") from None
-    except Exception as error:  # The decoders share no narrower class.
-        raise InputError(f"{path} is cut short or corrupt: {' '.join(str(error).split())[:200]}") from error
+    except BaseException as error:  # The decoders share no narrower class, and Rust's panic is not even an Exception.
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
+        cause = re.sub(r"[^ -~]+", " ", str(error))[:200]
+        raise InputError(f"{path} is cut short or corrupt: {cause}") from error
 
 
 class Recording(ABC):
@@ -85,12 +90,17 @@ class Recording(ABC):
         """The time of the latest event, or 0 without events. `window(start_us, end_us + 1)` is everything."""
         return self._span[1]
 
-    def chunks(self) -> Iterator[Events]:
-        """Every event in file order, in chunks that are never empty."""
-        with reading(self.path):
-            for events in self._sorted() if self.options.sort else self._followed():
-                if len(placed := self._place(events)):
-                    yield placed
+    @property
+    def quick_span(self) -> tuple[int, int] | None:
+        """`(start_us, end_us)`, or None if finding them would take a pass over the file."""
+        return self._span if "summary" in vars(self) else None
+
+    def chunks(self, *, ahead: bool = False) -> Iterator[Events]:
+        """Every event in file order, in chunks that are never empty.
+
+        With `ahead`, a thread decodes the next few chunks meanwhile. Do not fork until such an iterator has ended.
+        """
+        return read_ahead(self._chunks()) if ahead else self._chunks()
 
     def chunks_with_progress(self) -> Iterator[Events]:
         """`chunks`, with a count on the terminal if they take long."""
@@ -141,6 +151,12 @@ class Recording(ABC):
 
         return Rectifier(read_rectify_map(self.options.rectify))
 
+    def _chunks(self) -> Generator[Events, None, None]:
+        with reading(self.path):
+            for events in self._sorted() if self.options.sort else self._followed():
+                if len(placed := self._place(events)):
+                    yield placed
+
     def _followed(self) -> Iterator[Events]:
         clock = Clock()
         for events in self._decode():
@@ -166,6 +182,12 @@ class Recording(ABC):
             check_inside(x, y, self.stated_size or (MAX_SIDE, MAX_SIDE))
         except InputError as error:
             hint = "--sensor sets the size" if self.stated_size else "that is the largest size supported"
+            if self.options.origin and min(x.min(), y.min()) == -1:
+                hint = "the file counts pixels from 0, so use --origin 0"
+            elif (
+                self.stated_size and np.less_equal((x.max(), y.max()), self.stated_size).all() and x.min() > 0 < y.min()
+            ):
+                hint += ", and --origin 1 is for files that count pixels from 1"
             raise InputError(f"{error}; {hint}") from None
         x, y = np.ascontiguousarray(x, np.uint16), np.ascontiguousarray(y, np.uint16)
         events = Events(np.ascontiguousarray(events.t), x, y, np.ascontiguousarray(events.p))

@@ -16,7 +16,7 @@ from spikemot_snn.events.names import match_fields, unit_of
 from spikemot_snn.events.options import ReadOptions
 from spikemot_snn.events.recording import CHUNK_EVENTS, Recording, in_time_order, reading
 
-COLUMNS_HINT = "without names the columns are t, x, y, p, and --columns gives another order"
+COLUMNS_HINT = "--columns names them, as in --columns t,x,y,p"
 _BLOCK = 2**13
 _PROBES = 16
 _USUAL_LAG_US = 2_000
@@ -52,12 +52,8 @@ class Columns:
         return to_microseconds(self.t[first:last], self.unit, self.offset_us)
 
     def rows(self, first: int, last: int) -> Events:
-        x, y, p = integers(self.x[first:last], "x"), integers(self.y[first:last], "y"), self.p[first:last]
-        try:
-            p = binary_polarity(integers(p, "p"))
-        except InputError as error:
-            raise InputError(f"{error}; {COLUMNS_HINT}") from None
-        return Events(self.times(first, last), x, y, p)
+        x, y, p = (integers(getattr(self, name)[first:last], name) for name in "xyp")
+        return Events(self.times(first, last), x, y, binary_polarity(p))
 
     def near(self, time_us: int) -> tuple[int, int]:
         return 0, len(self)
@@ -76,6 +72,12 @@ class Part:
         return np.array(self.source[rows][:, self.key] if self.axis else self.source[self.key, rows])
 
 
+def inspect_table(array: Any, options: ReadOptions) -> None:
+    """What is worth checking once, when a file that holds one table is opened."""
+    if not array.dtype.names:
+        check_assumed_order(split_columns(array, options), options)
+
+
 def split_columns(array: Any, options: ReadOptions) -> dict[str, Any]:
     """The columns of a structured array, or of a plain `[N, 4]` or `[4, N]` one."""
     if array.dtype.names:
@@ -84,6 +86,24 @@ def split_columns(array: Any, options: ReadOptions) -> dict[str, Any]:
     if len(array.shape) != 2 or len(names) not in array.shape:
         raise InputError(f"an array of shape {array.shape} is not a table of {len(names)} columns; {COLUMNS_HINT}")
     return {name: Part(array, index, int(array.shape[1] == len(names))) for index, name in enumerate(names)}
+
+
+def check_assumed_order(named: Mapping[str, Any], options: ReadOptions) -> None:
+    """Refuse columns without names whose first rows contradict the order that was assumed for them."""
+    if options.columns:
+        return
+    head = {name: np.asarray(column[:_BLOCK], np.float64) for name, column in named.items()}
+    signs = [name for name, column in head.items() if np.isin(column, (-1, 0, 1)).all()]
+    falls = {name: np.mean(np.diff(column) < 0) for name, column in head.items() if len(set(column[:1000])) > 20}
+    rising = [name for name, share in falls.items() if share < 0.05 and name != "t"]
+    if "p" not in signs:
+        doubt = f"column {list(head).index('p') + 1} is not a polarity (0/1 or -1/+1)"
+    elif rising and falls.get("t", 0) > 0.2 and not options.sort:
+        doubt = f"column {list(head).index(rising[0]) + 1} looks like the time"
+    else:
+        return
+    order = ", ".join(head)
+    raise InputError(f"{doubt}; without names the columns are taken as {order}, and --columns gives another order")
 
 
 def stored_size(stores: list[Mapping[str, Any]]) -> SensorSize | None:
@@ -124,6 +144,10 @@ class TableRecording(Recording):
             rows = np.linspace(0, len(table) - 1, min(_PROBES, len(table))).astype(int).tolist()
             times = [int(table.times(row, row + 1)[0]) for row in rows]
         return times == sorted(times)
+
+    @property
+    def quick_span(self) -> tuple[int, int] | None:
+        return self._span if self._ordered else super().quick_span
 
     @cached_property
     def _span(self) -> tuple[int, int]:

@@ -11,7 +11,7 @@ from spikemot_snn.events.clock import guess_unit
 from spikemot_snn.events.columns import Events, SensorSize
 from spikemot_snn.events.names import SQUEEZED_NAMES, match_fields, unit_of
 from spikemot_snn.events.recording import Recording
-from spikemot_snn.events.tables import COLUMNS_HINT, Columns
+from spikemot_snn.events.tables import COLUMNS_HINT, Columns, check_assumed_order
 from spikemot_snn.tables import open_table
 
 _WORDS = {"on": 1, "off": 0, "true": 1, "false": 0}
@@ -36,7 +36,9 @@ class TextRecording(Recording):
         try:
             self._columns = [names.index(name) for name in match_fields(names)]
         except InputError as error:
-            raise InputError(f"{error}; --columns names them, as in --columns t,x,y,p") from None
+            raise InputError(f"{error}; {COLUMNS_HINT}") from None
+        if not (table.names or self.options.columns) and (head := next(table.chunks(range(table.width), 2**14), None)):
+            check_assumed_order(dict(zip(names, head, strict=True)), self.options)
         time = names[self._columns[0]]
         # Without its punctuation `t (s)` is `ts`, which states no unit.
         seconds = time == "ts" and any(re.search(r"(?i)\bt[\W_]+s\b", line) for line in table.preamble)

@@ -33,7 +33,7 @@ class Compose(MovesBoxes):
     def __call__(self, events: Any, boxes: Boxes | None = None) -> Any:
         for step in self.transforms:
             if boxes is not None and isinstance(step, MovesBoxes):
-                events, boxes = step(events, boxes)  # type: ignore[operator]
+                events, boxes = step(events, boxes)
             elif isinstance(step, Transform) or len(events):  # tonic's own steps count on being skipped
                 events = step(events)
         return events if boxes is None else (events, boxes)

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -8,6 +9,9 @@ from spikemot_snn import InputError
 from spikemot_snn.boxes import ltwh, make_boxes, read_boxes, write_boxes
 from spikemot_snn.cli import main
 from spikemot_snn.evaluation import combine, evaluate
+from spikemot_snn.evaluation.crowds import sparse_results
+from spikemot_snn.evaluation.overlaps import trackeval_data
+from spikemot_snn.evaluation.scores import metrics
 from spikemot_snn.events import Events, write_events
 
 BOX, ELSEWHERE = [10, 10, 20, 20], [100, 100, 20, 20]
@@ -60,6 +64,30 @@ def test_scores_equal_trackevals_own_run_on_our_mot_files(tmp_path):
     assert scores["recall"] == pytest.approx(100 * expected["CLR_Re"])
     assert errors(scores) == (expected["CLR_FP"], expected["CLR_FN"], expected["IDSW"]) and all(errors(scores))
     assert (scores["MT"], scores["ML"]) == (expected["MT"], expected["ML"])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_counts_kept_for_crowds_equal_trackevals(seed):
+    rng = np.random.default_rng(seed)
+    sides = []
+    for identities in (12, 30):
+        frame, identity = np.nonzero(rng.random((25, identities)) < rng.random((25, 1)) ** 2)
+        sides.append(make_boxes(frame, identity, rng.integers(5, 12 + seed**4, (len(frame), 4)) % [999, 999, 20, 20]))
+    data = trackeval_data(*sides)
+    for family, results in sparse_results(data).items():
+        expected = metrics()[family].eval_sequence(data)
+        assert all(results[name] == pytest.approx(expected[name]) for name in metrics()[family].summary_fields)
+
+
+def test_thousands_of_identities_are_scored_in_little_memory():
+    labels = make_boxes(np.arange(6000) // 60, np.arange(6000), [[30 * (n % 60), 0, 20, 20] for n in range(6000)])
+    evaluate(labels[:9], labels[:9])
+    tracemalloc.start()
+    scores = evaluate(labels, labels[::2])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (scores["HOTA"], scores["IDF1"], scores["FN"]) == pytest.approx((100 * 0.5**0.5, 200 / 3, 3000))
+    assert peak < 20e6  # One matrix of all pairs takes 144 MB.
 
 
 @pytest.mark.parametrize("origin", [0, 1_605_537_493_710_000])

@@ -1,0 +1,22 @@
+"""Reading on a second thread while the caller works."""
+
+from collections import deque
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
+
+from spikemot_snn.events.columns import Events
+
+_CHUNKS_AHEAD = 4
+
+
+def read_ahead(chunks: Generator[Events, None, None]) -> Generator[Events, None, None]:
+    """The same chunks, and the same error at the same place. The thread ends when the iterator does."""
+    reader = ThreadPoolExecutor(1, "spikemot-reader")
+    try:
+        coming = deque(reader.submit(next, chunks, None) for _ in range(_CHUNKS_AHEAD))
+        while (events := coming.popleft().result()) is not None:
+            coming.append(reader.submit(next, chunks, None))
+            yield events
+    finally:
+        reader.shutdown(cancel_futures=True)
+        chunks.close()
