@@ -68,7 +68,7 @@ def frame_size(frames: Frames) -> Size:
 def warp(calibration: Calibration, pixels: Floats | None, size: Size) -> Callable[[Image], Image]:
     """The function that takes a frame of `size` to the event sensor's view."""
     width, height = calibration.sensor_size
-    sources = calibration.to_frame(np.dstack(np.mgrid[:height, :width][::-1]) if pixels is None else pixels)
+    sources = calibration.to_frame(np.indices((width, height)).T if pixels is None else pixels)
     sources = np.nan_to_num((sources + 0.5) / calibration.frame_size).clip(-1, 2)  # as shares of the frame
     if not ((sources > 0) & (sources < 1)).all(2).any():
         raise InputError("by this calibration, the frame camera sees nothing of what the event camera sees")

@@ -18,7 +18,7 @@ from spikemot_snn.fusion.sources import FrameSource
 from spikemot_snn.models.settings import pool_for
 from spikemot_snn.simulation.conditions import Condition
 from spikemot_snn.simulation.generator import SceneGenerator
-from spikemot_snn.simulation.scene import IGNORE
+from spikemot_snn.simulation.scene import IGNORE, Backdrop
 from spikemot_snn.simulation.sensor import Image, Sensor, SensorSettings
 from spikemot_snn.timeline import Timeline
 from spikemot_snn.training.clips import Clip, ClipShape
@@ -33,6 +33,13 @@ class FramedClip(Clip):
     """Each snippet is three intervals, followed by a BGR frame in cells. The labels are the frame's."""
 
     frames: tuple[Image, ...] = ()
+
+
+class VisibleScenes(SceneGenerator):
+    """Scenes in which photographed objects have boxes before a fixed camera too: they make no events, but are seen."""
+
+    def _mosaic(self, rng: np.random.Generator, size: int, unit: int, empty: bool, moving: bool) -> Backdrop:
+        return super()._mosaic(rng, size, unit, empty, moving=True)
 
 
 def random_condition(rng: np.random.Generator) -> Condition:
@@ -86,10 +93,9 @@ class FramedRecordings:
         self._shots: list[tuple[datasets.Sequence, int, Any, Boxes]] = []
         for sequence in sequences:
             timeline, pool = Timeline(sequence.labels, sequence.times), pool_for(sequence.recording.sensor_size, grid)
-            reach = np.median(np.diff(timeline.times)) / 2 if len(timeline.times) > 1 else 0
             source = FrameSource(calibration=sequence.beside("calibration.json"))
             for t_us, frame in tqdm(source.open(sequence.recording), sequence.name, leave=False, disable=None):
-                if np.abs(timeline.times - t_us).min(initial=2**62) <= reach:
+                if timeline.covers(t_us):
                     packed = cv2.imencode(".jpg", pooled_frame(frame, pool), [cv2.IMWRITE_JPEG_QUALITY, 95])[1]
                     self._shots.append((sequence, t_us, packed, timeline.at(t_us)))
         if not any(len(rows) for *_, rows in self._shots):
@@ -97,23 +103,20 @@ class FramedRecordings:
 
     def __call__(self, rng: np.random.Generator, shape: ClipShape) -> FramedClip:
         sequence, t_us, packed, rows = self._shots[rng.integers(len(self._shots))]
-        recording, frame = sequence.recording, cv2.imdecode(packed, cv2.IMREAD_COLOR)
-        pool = pool_for(recording.sensor_size, shape.grid)
-        end = t_us - int(rng.integers(_MAX_LAG_US))
-        start = end - shape.slices * shape.slice_us
-        counts = bin_events(
-            recording.window(start, end), recording.sensor_size, start, shape.slice_us, shape.slices, pool
+        recording, frame = sequence.recording, np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR))
+        size, pool = recording.sensor_size, pool_for(recording.sensor_size, shape.grid)
+        start = t_us - int(rng.integers(_MAX_LAG_US)) - shape.slices * shape.slice_us
+        counts = bin_events(recording.window(start, t_us), size, start, shape.slice_us, shape.slices, pool)
+        top, left = (int(rng.integers(max(side - shape.size, 0) + 1)) for side in frame.shape[:2])
+        window = slice(top, top + shape.size), slice(left, left + shape.size)
+        padding = [(0, max(shape.size - side, 0)) for side in frame.shape[:2]]
+        counts, frame = (
+            np.pad(counts[..., *window], [(0, 0), (0, 0), *padding]),
+            np.pad(frame[window], [*padding, (0, 0)]),
         )
-        left, top = rng.integers(np.maximum(np.array(frame.shape[1::-1]) - shape.size, 0) + 1).tolist()
         ignored = make_boxes(t_us, -1, [] if sequence.ignore is None else sequence.ignore, IGNORE)
         rows = _scaled(np.concatenate([rows, ignored]), 1 / pool)
         rows["left"], rows["top"], rows["score"] = rows["left"] - left, rows["top"] - top, 1
-        frame, counts = (
-            frame[top:, left:][: shape.size, : shape.size],
-            counts[..., top:, left:][..., : shape.size, : shape.size],
-        )
-        padding = [(0, shape.size - side) for side in frame.shape[:2]]
-        counts, frame = np.pad(counts, [(0, 0), (0, 0), *padding]), np.pad(frame, [*padding, (0, 0)])
         return FramedClip(counts[None], pool, [rows], (), (frame,))
 
 

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from spikemot_snn.detection.base import NOTHING, Detector, Pending, as_detections
+from spikemot_snn.detection.base import NOTHING, Detector, Pending, as_detections, pooled
 from spikemot_snn.detection.yolo import YoloDetector, compile_yolo, decode, ultralytics_function
 from spikemot_snn.errors import InputError
 from spikemot_snn.events.frames import Frames, Image
@@ -45,14 +44,8 @@ class FramesDetector(Detector):
         raise NotImplementedError
 
     def observe(self, counts: Tensor | None) -> None:
-        if self._fallback and self._fallback.pool:
-            self._fallback.observe(self._pooled(counts, self._fallback.pool))
-
-    def _pooled(self, counts: Tensor | None, pool: int) -> Tensor | None:
-        if counts is None or self.pool is None or pool == self.pool:
-            return counts
-        sums = functional.avg_pool2d(counts.float(), pool // self.pool, ceil_mode=True, divisor_override=1)
-        return sums.clamp_(max=255).to(torch.uint8)
+        if self.pool and self._fallback and self._fallback.pool:
+            self._fallback.observe(pooled(counts, self._fallback.pool // self.pool))
 
     def next_time(self, after_us: int) -> int | None:
         index = self._times.searchsorted(after_us, "right")
@@ -91,13 +84,15 @@ class RgbDetector(FramesDetector):
 class FusionDetector(FramesDetector):
     """A detector from a `fusion.safetensors` file. With each frame it sees the whole slices since the last."""
 
+    pool: int
+
     def __init__(
         self, frames: Frames, fallback: Detector | None, path: Path, size: Size, slice_us: int, device: torch.device
     ) -> None:
         super().__init__(frames, fallback)
         tensors, settings = load_weights(path, FusionSettings)
         self._scale = pool = pool_for(size, settings.grid)
-        self.pool, self.threaded = math.gcd(pool, self.pool or pool), device.type == "cpu"
+        self.pool, self.threaded = math.gcd(pool, (fallback and fallback.pool) or pool), device.type == "cpu"
         width, height = (-(-side // pool) for side in size)
         self._silent = torch.zeros(2, height, width, dtype=torch.uint8, device=device)
         interval_us = np.clip(self.period_us / 3, *settings.interval_us)
@@ -112,10 +107,10 @@ class FusionDetector(FramesDetector):
 
     def observe(self, counts: Tensor | None) -> None:
         super().observe(counts)
-        if (pooled := self._pooled(counts, self._scale)) is None:
+        if (cells := pooled(counts, self._scale // self.pool)) is None:
             self._slices.clear()
         else:
-            self._slices.append(pooled)
+            self._slices.append(cells)
 
     def look(self, frame: Image) -> Pending:
         slices = [self._silent] * ((self._slices.maxlen or 0) - len(self._slices)) + list(self._slices)

@@ -55,7 +55,9 @@ class Moment:
             picture[fired] = 0.35 * picture[fired] + 0.65 * np.array(colour)
         image, scale = enlarge(picture.astype(np.uint8))
         ends = np.stack([fit.pairs[:, 2:], fit.calibration.to_sensor(fit.pairs[:, :2])], 1)
-        for index, (given, landed) in enumerate(np.nan_to_num((ends + 0.5) * scale).clip(-1e5, 1e5).astype(int).tolist()):
+        for index, (given, landed) in enumerate(
+            np.nan_to_num((ends + 0.5) * scale).clip(-1e5, 1e5).astype(int).tolist()
+        ):
             colour = _USED if fit.used[index] else _UNUSED
             cv2.circle(image, given, 6, colour, 1, cv2.LINE_AA)
             cv2.line(image, given, landed, colour, 2, cv2.LINE_AA)

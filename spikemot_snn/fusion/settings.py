@@ -13,7 +13,10 @@ class FusionSettings:
     """They are stored in `fusion.safetensors`."""
 
     inputs: str = "mask"
-    """`rgb` or `events` alone, or both: joined by their mean (`avg`), and masked at random in training (`mask`)."""
+    """`rgb` or `events` alone, or both: joined by their mean (`avg`), and masked at random in training (`mask`).
+
+    In training, `all` makes the four side by side.
+    """
     architecture: str = "yolo11n"
     classes: tuple[int, ...] = (0, 1, 2, 3, 4, 5, 6)
     """The class that each of DSEC-MOT's is learnt as."""
@@ -23,12 +26,12 @@ class FusionSettings:
     """The bounds of each of the three intervals, which are otherwise a third of the time between frames."""
 
     def __post_init__(self) -> None:
-        if self.inputs not in INPUTS:
-            raise InputError(f"the inputs must be one of {', '.join(INPUTS)}, not {self.inputs!r}")
+        if self.inputs not in (*INPUTS, "all"):
+            raise InputError(f"the inputs must be {', '.join(INPUTS)} or all, not {self.inputs!r}")
         if len(self.interval_us) != 2 or not 1_000 <= self.interval_us[0] <= self.interval_us[1] <= 1_000_000:
             raise InputError(f"interval_us is a least and a most, from 1,000 to 1,000,000 µs, not {self.interval_us}")
         self.trunk()
 
     def trunk(self) -> DetectorSettings:
-        """The same YOLO as an event detector."""
-        return DetectorSettings(architecture=self.architecture, classes=self.classes, grid=self.grid)
+        """The same YOLO, for one three-channel picture."""
+        return DetectorSettings(self.architecture, "red-green", self.classes, self.grid)

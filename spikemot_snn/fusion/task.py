@@ -12,12 +12,11 @@ from torch import Tensor, nn
 
 from spikemot_snn.fusion.clips import FramedClip
 from spikemot_snn.fusion.network import BLANK, build_fusion, fusion_input
-from spikemot_snn.fusion.settings import FusionSettings
+from spikemot_snn.fusion.settings import INPUTS, FusionSettings
 from spikemot_snn.models.weights import save_weights
 from spikemot_snn.simulation.sensor import Image, log_uniform
 from spikemot_snn.training.clips import ClipShape, ClipSource
-from spikemot_snn.training.detector_task import SIZE, DetectorTask, detection_targets
-from spikemot_snn.training.detector_task import _active as active
+from spikemot_snn.training.detector_task import SIZE, DetectorTask, active, detection_targets
 from spikemot_snn.training.task import Batch, TrainSettings
 
 
@@ -40,12 +39,11 @@ class _Team(nn.Module):
 
 
 class FusionTask(DetectorTask):
-    """A detector for each of `inputs`. All start alike, and see the same samples in the same order."""
+    """One detector, or all four. Those start alike, and see the same samples in the same order."""
 
-    def __init__(
-        self, fusion: FusionSettings, inputs: Sequence[str], start: Mapping[str, Tensor] | None, settings: TrainSettings
-    ) -> None:
-        variants, members = [replace(fusion, inputs=name) for name in inputs], []
+    def __init__(self, fusion: FusionSettings, start: Mapping[str, Tensor] | None, settings: TrainSettings) -> None:
+        variants = [replace(fusion, inputs=name) for name in INPUTS if fusion.inputs in (name, "all")]
+        members = []
         for variant in variants:
             torch.manual_seed(settings.seed)
             members.append(build_fusion(variant, start))
@@ -81,12 +79,17 @@ class FusionTask(DetectorTask):
             images = torch.rand(self.settings.batch * len(self.variants), len(BLANK), SIZE, SIZE, device=self.device)
             example = (images.contiguous(memory_format=torch.channels_last),)
             with torch.autocast("cuda", torch.bfloat16, self.trainer.precision == "bf16-mixed", cache_enabled=False):
-                torch.cuda.make_graphed_callables(self.network.train(), example, allow_unused_input=True)
+                torch.cuda.make_graphed_callables(self.network, example, allow_unused_input=True)
+
+    def on_validation_model_eval(self) -> None:
+        super().on_validation_model_eval()
+        self.network.training = False  # a graph is then passed over: it has one batch size, and learns statistics
 
     def save(self, folder: Path) -> None:
+        """Of four, `mask` is `fusion.safetensors`, and the others are `fusion-rgb.safetensors` and so on."""
         for variant, member in zip(self.variants, self.network.members, strict=True):
-            own = folder / variant.inputs if len(self.variants) > 1 else folder
-            save_weights(own / "fusion.safetensors", member.state_dict(), variant, half=True)
+            name = "fusion" if variant is self.variants[-1] else f"fusion-{variant.inputs}"
+            save_weights(folder / f"{name}.safetensors", member.state_dict(), variant, half=True)
 
 
 def _from_a_real_rig(frame: Image, rng: np.random.Generator) -> Image:

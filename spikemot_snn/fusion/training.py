@@ -1,37 +1,25 @@
-"""Training fusion detectors from data folders."""
+"""What `spikemot train detector --inputs` hands to the trainer."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from spikemot_snn.files import PathLike
-from spikemot_snn.fusion.clips import FramedRecordings, FramedScenes
+from spikemot_snn.fusion.clips import FramedRecordings, FramedScenes, VisibleScenes
 from spikemot_snn.fusion.settings import FusionSettings
 from spikemot_snn.fusion.task import FusionTask
 from spikemot_snn.models.settings import DetectorSettings
-from spikemot_snn.models.weights import find_weights, load_weights
-from spikemot_snn.training.clips import ClipSource, SimulatedClips
-from spikemot_snn.training.task import TrainSettings
+from spikemot_snn.models.weights import load_weights
+from spikemot_snn.training.clips import ClipSource
+from spikemot_snn.training.settings import TrainSettings
+from spikemot_snn.training.sources import Data
 
 
-def fusion_task(
-    inputs: Sequence[str], network: FusionSettings, start: PathLike | None, settings: TrainSettings
-) -> FusionTask:
-    """A task that trains one detector for each of `inputs`.
-
-    `start` is a weights file, of an event detector or of a fusion detector, or a folder with one.
-    """
-    tensors = None
-    if start is not None:
-        path = Path(start)
-        if not path.is_file():
-            path = find_weights("fusion" if (path / "fusion.safetensors").exists() else "detector", path)
-        tensors, _ = load_weights(path, FusionSettings, DetectorSettings)
-    return FusionTask(network, list(dict.fromkeys(inputs)), tensors, settings)
+def fusion_task(settings: FusionSettings, start: Path | None, train: TrainSettings) -> FusionTask:
+    """`start` is the weights file of a fusion detector, or of an event detector, whose first layer is left behind."""
+    return FusionTask(settings, load_weights(start, FusionSettings, DetectorSettings)[0] if start else None, train)
 
 
-def with_frames(source: ClipSource, grid: int) -> ClipSource:
-    """The same data, with frames beside the events."""
-    if isinstance(source, SimulatedClips):
-        source.scenes.label_motionless = True
-        return FramedScenes(source.scenes)
-    return FramedRecordings(source._sequences, grid)
+def fusion_sources(data: Data, settings: FusionSettings) -> list[ClipSource]:
+    """Clips with frames. Recordings must bring their own, and a `calibration.json` if the two views differ."""
+    sources: list[ClipSource] = [FramedRecordings(data.sequences, settings.grid)] if data.sequences else []
+    if data.simulated:
+        sources.append(FramedScenes(VisibleScenes(data.stills, data.cutouts, data.footage)))
+    return sources
