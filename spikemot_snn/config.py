@@ -16,10 +16,12 @@ from spikemot_snn.files import PathLike
 Settings = TypeVar("Settings")
 Table = Mapping[str, Any]
 
+TABLES = ("train", "network", "tracker", "detector", "track", "sweep")
+"""One file may serve every command, each of which reads its own tables."""
 _WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text in quotes"}
 
 
-def read_config(path: PathLike | None, tables: Collection[str]) -> dict[str, Any]:
+def read_config(path: PathLike | None, tables: Collection[str] = TABLES) -> dict[str, Any]:
     """A file's tables, which must be among `tables`. No file gives none."""
     if path is None:
         return {}

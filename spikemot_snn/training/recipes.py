@@ -14,8 +14,6 @@ from spikemot_snn.training.settings import LENGTHS, TrainSettings
 
 PARTS = ("tracker", "detector")
 TABLES = ("train", "network")
-ALL_TABLES = (*TABLES, *PARTS, "track", "sweep")
-"""One file may serve every command, each of which reads its own tables."""
 
 
 @dataclass(frozen=True)

@@ -56,10 +56,7 @@ def train(
         neurons: Makes a tracker's neurons, for training in another library.
         replay: The memory to use. Runs with `fresh = 0` that would make the same samples can share one.
     """
-    if val and (
-        both := {s.events_path.resolve() for s in data.sequences} & {s.events_path.resolve() for s in val.sequences}
-    ):
-        raise InputError(f"{min(both)} is in both the training and the validation data")
+    data.check_apart(val.sequences if val else ())
     sources, held_out = _sources(recipe, data), _sources(recipe, val) if val else []
     task = _task(recipe, _in_steps(recipe, data, 1 if alone else rank_and_count()[1]), neurons)
     if replay is not None:

@@ -49,6 +49,13 @@ class Data:
             digest.update(rows.tobytes())
         return f"{sum(map(len, tables)):,} boxes with the digest {digest.hexdigest()[:8]}"
 
+    def check_apart(self, held_out: Sequence[datasets.Sequence]) -> None:
+        """A score on what a network has learnt from says nothing."""
+        own = {each.events_path.resolve() for each in self.sequences}
+        for each in held_out:
+            if each.events_path.resolve() in own:
+                raise InputError(f"{each.events_path} is in the training data, so it cannot also be held out")
+
 
 def sequences_of(path: PathLike, *splits: str, **reading: Any) -> list[datasets.Sequence]:
     """The sequences of the first of these splits that `path` has, or else all of them."""

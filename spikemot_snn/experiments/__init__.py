@@ -1,0 +1,1 @@
+"""The SpikeMOT paper's experiments: its results on a data set, and its ablations."""
