@@ -20,14 +20,14 @@ class Runner(ABC):
 
     @abstractmethod
     def step(self, x: Array) -> list[Array]:
-        """Take counts, `[C, H, W]`, and return each layer's spikes as uint8 `[C, H, W]`."""
+        """Take counts, `[C, H, W]`, and return each layer's spikes as uint8 `[C, H, W]` or `[features]`."""
 
     @abstractmethod
     def reset(self) -> None:
         """Go back to the first step."""
 
     def run(self, inputs: Iterable[Array]) -> Array:
-        """The last layer's spikes, `[T, C, H, W]`, from a fresh start and with the delay taken out."""
+        """The last layer's spikes, `[T, ...]`, from a fresh start and with the delay taken out."""
         self.reset()
         silence = [np.zeros(self.network.input_shape, np.uint8)] * self.network.delay
         spikes = [self.step(x)[-1] for steps in (inputs, silence) for x in steps]
@@ -55,7 +55,7 @@ class Emulator(Runner):
         passing, spikes = self.network.admit(x).transpose(1, 2, 0), []
         for layer in self._layers:
             passing = layer.step(passing)
-            spikes.append(passing.transpose(2, 0, 1))
+            spikes.append(passing.transpose(2, 0, 1).reshape(layer.spike_shape))
         return spikes
 
     def reset(self) -> None:
@@ -71,7 +71,10 @@ class _Layer:
         channels, height, width = wiring.output_shape
         weight = wiring.spread(layer.weight).astype(np.int32) * STATE_UNIT
         self._bias = (layer.bias << layer.bias_exp).astype(np.int32)
-        self._synapses = Synapses(weight, self._bias, wiring.stride, wiring.padding, wiring.input_shape[1:])
+        self.spike_shape, self._size = wiring.spike_shape, wiring.input_shape[1:]
+        if wiring.dense:  # as one row of one channel, since the kernels are compiled for each number of channels
+            weight, self._size = weight.transpose(0, 2, 3, 1).reshape(channels, 1, 1, -1), (1, weight[0].size)
+        self._synapses = Synapses(weight, self._bias, wiring.stride, wiring.padding, self._size)
         self._voltage, self._refractory = np.empty((2, height, width, channels), np.int32)
         self.reset()
 
@@ -81,10 +84,10 @@ class _Layer:
 
     def step(self, x: Array) -> Array:
         layer, spikes = self._layer, np.empty(self._voltage.shape, np.uint8)
-        arrays = (array.reshape(-1) for array in (self._synapses.currents, self._voltage, self._refractory, spikes))
+        arrays = self._synapses.currents.ravel(), self._voltage.ravel(), self._refractory.ravel(), spikes.ravel()
         kept = DECAY_ONE - layer.decay, DECAY_ONE - layer.refractory_decay
-        _update(*arrays, *kept, STATE_UNIT * layer.threshold, layer.neuron == "lif")  # type: ignore[call-arg]
-        self._synapses(x)  # for the next step
+        _update(*arrays, *kept, STATE_UNIT * layer.threshold, layer.neuron == "lif")
+        self._synapses(x.reshape(*self._size, -1))  # for the next step
         return spikes
 
 

@@ -35,7 +35,7 @@ def write_nir(path: Path, layers: Sequence[FloatLayer]) -> None:
             nodes.append(nir.Affine(weight.reshape(wiring.channels, -1), bias))
         # One Euler step of `tau * dv/dt = r * x - v` is `v = decay * v + x`.
         ones, steps = (
-            np.ones(wiring.channels if wiring.dense else wiring.output_shape, np.float32),
+            np.ones(wiring.spike_shape, np.float32),
             1 / (1 - layer.decay),
         )
         nodes.append(

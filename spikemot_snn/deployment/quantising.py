@@ -48,7 +48,7 @@ def quantise_layers(layers: Sequence[FloatLayer], input_max: int, *, netx: bool 
 
 
 def _decay(layer: FloatLayer, kept: float) -> int:
-    lost = round((1 - kept) * DECAY_ONE)
+    lost: int = round((1 - kept) * DECAY_ONE)
     if abs(lost / DECAY_ONE - (1 - kept)) >= 0.05 * (1 - kept):
         raise InputError(f"layer {layer.name}: a time constant is too long for a 12-bit decay; keep it under 400 steps")
     return lost

@@ -112,7 +112,7 @@ def report(network: IntegerNetwork, inputs: Iterable[Array] | None = None, step_
         LayerReport(
             layer.name,
             layer.neuron,
-            layer.wiring.output_shape[: 1 if layer.wiring.dense else 3],
+            layer.wiring.spike_shape,
             layer.wiring.neurons,
             layer.weight.size,
             int(layer.wiring.fan_out().sum()) * layer.wiring.input_shape[0],
@@ -140,7 +140,7 @@ def _activity(network: IntegerNetwork, inputs: Iterable[Array]) -> tuple[int, li
         counts = np.zeros(network.input_shape, np.uint8) if x is None else network.admit(x)
         for lag, (total, sent) in enumerate(zip(totals, [counts > 0, *emulator.step(counts)], strict=True)):
             if 0 <= now - lag < steps:
-                total += sent
+                total += sent.reshape(total.shape)
     arrivals = zip(network.layers, totals[:-1], strict=True)
     operations = [int((total.sum(0) * layer.wiring.fan_out()).sum()) for layer, total in arrivals]
     return steps, [int(total.sum()) for total in totals[1:]], operations

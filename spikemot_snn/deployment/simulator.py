@@ -45,7 +45,7 @@ class LavaSimulator(Runner):
 
     def step(self, x: Array) -> list[Array]:
         counts = self.network.admit(x)
-        shapes = [layer.wiring.output_shape for layer in self.network.layers]
+        shapes = [layer.wiring.spike_shape for layer in self.network.layers]
         try:
             self._worker = self._worker or _Worker(self.network)
             answers = self._worker.ask(counts.tobytes(), len(shapes))

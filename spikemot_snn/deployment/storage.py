@@ -58,4 +58,5 @@ def read_export(folder: PathLike) -> tuple[IntegerNetwork, dict[str, str]]:
 
 def _layer(fields: dict[str, Any]) -> IntegerLayer:
     wiring: Any = {name: tuple(value) if isinstance(value, list) else value for name, value in fields["wiring"].items()}
-    return IntegerLayer(**fields | {"wiring": Wiring(**wiring)})
+    fields["wiring"] = Wiring(**wiring)
+    return IntegerLayer(**fields)

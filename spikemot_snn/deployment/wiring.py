@@ -42,6 +42,11 @@ class Wiring:
         return self.channels, height, width
 
     @property
+    def spike_shape(self) -> tuple[int, ...]:
+        """The output's shape as torch has it: flat for a linear layer."""
+        return self.output_shape[: 1 if self.dense else 3]
+
+    @property
     def neurons(self) -> int:
         return math.prod(self.output_shape)
 

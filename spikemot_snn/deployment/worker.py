@@ -24,10 +24,15 @@ def serve(folder: str, link: Connection) -> None:
     from spikemot_snn.deployment.lava import SpikingNetwork  # before Lava
 
     # isort: split
+    from lava.magma.core.model.py.ports import PyOutPort
+    from lava.magma.core.model.py.type import LavaPyType
     from lava.magma.core.run_conditions import RunContinuous
     from lava.magma.core.run_configs import Loihi2SimCfg
     from lava.proc.io.extractor import Extractor, PyLoihiExtractorModel
     from lava.proc.io.injector import Injector, PyLoihiInjectorModel
+
+    class IntegerInjectorModel(PyLoihiInjectorModel):  # type: ignore[misc]
+        out_port = LavaPyType(PyOutPort.VEC_DENSE, np.int32)  # a fixed-point Dense fails on the stock one's floats
 
     network = SpikingNetwork(folder)
     source = Injector(network.inp.shape, _STEPS_IN_FLIGHT)
@@ -36,7 +41,7 @@ def serve(folder: str, link: Connection) -> None:
     sinks = [Extractor(port.shape, _STEPS_IN_FLIGHT) for port in ports]
     for port, sink in zip(ports, sinks, strict=True):
         port.connect(sink.in_port)
-    untagged = {Injector: PyLoihiInjectorModel, Extractor: PyLoihiExtractorModel}
+    untagged = {Injector: IntegerInjectorModel, Extractor: PyLoihiExtractorModel}
     config = Loihi2SimCfg(select_tag="fixed_pt", exception_proc_model_map=untagged)
     source.run(RunContinuous(), config, {"pypy_channel_size": _STEPS_IN_FLIGHT})
     asked = threading.Semaphore(0)

@@ -5,16 +5,19 @@ import importlib
 import multiprocessing
 from functools import partial
 from operator import methodcaller
+from typing import Any
 from unittest.mock import patch
+
+import numpy as np
 
 from spikemot_snn.deployment.simulator import require_lava
 
 
 def load_lava() -> None:
-    """Import the modules that fail, and mend them in memory. Lava sets the start method of `multiprocessing` to `fork`."""
+    """Import the modules that fail, and mend them in memory. Lava makes `fork` the start method."""
     require_lava()
     # Its address encoders are the defaults of dataclass fields, which since Python 3.11 must be hashable.
-    plain = dataclasses.dataclass
+    plain: Any = dataclasses.dataclass
 
     def dataclass(kind: type | None = None, **options: bool) -> object:
         if kind is None:
@@ -31,3 +34,8 @@ def load_lava() -> None:
     reshaping = importlib.import_module("lava.magma.core.process.ports.ports").ReshapePort
     reshaping.get_transform_func_fwd = lambda port: methodcaller("reshape", port.shape)
     reshaping.get_transform_func_bwd = lambda port: methodcaller("reshape", port.old_shape)
+
+    # `Conv` keeps its geometry in int8, which numpy 2 no longer widens, so a side of 128 or more overflows.
+    utils: Any = importlib.import_module("lava.proc.conv.utils")
+    narrow = utils.conv
+    utils.conv = lambda x, weight, *geometry: narrow(x, weight, *(np.asarray(part).tolist() for part in geometry))
