@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from spikemot_adapters.common import Adapter, StatelessHost
 from spikemot_neurons import LIF, SRM
 from torch import Tensor, nn
 
@@ -55,9 +56,18 @@ def fold(model: nn.Module, input_shape: Sequence[int], input_scale: float = 1.0)
     return reader.layers
 
 
+def _native(module: nn.Module) -> nn.Module:
+    """The SRM or LIF inside an adapter, or else the module itself."""
+    host = module.host if isinstance(module, StatelessHost) else module
+    return host.neurons if isinstance(host, Adapter) else module
+
+
 def _is_part(module: nn.Module) -> bool:
-    """A subclass with a `forward` of its own may compute anything."""
-    return any(isinstance(module, kind) and type(module).forward is kind.forward for kind in _PARTS)
+    """A subclass with a `forward` of its own may compute anything. SpikingJelly's only add a time axis."""
+    module = _native(module)
+    forward = type(module).forward
+    trusted = forward.__module__.startswith("spikingjelly.activation_based.layer")
+    return any(isinstance(module, kind) and (trusted or forward is kind.forward) for kind in _PARTS)
 
 
 def refuse_strangers(model: nn.Module, remedy: str | None = None) -> None:
@@ -120,8 +130,8 @@ class _Reader:
             for part_name, part in _running_order(name, module, shape):
                 self._take(part_name, part)
 
-    def _take(self, name: str, module: Any) -> None:
-        pending = self.pending
+    def _take(self, name: str, module: nn.Module) -> None:
+        module, pending = _native(module), self.pending
         if isinstance(module, nn.Conv2d | nn.Linear):
             if pending:
                 raise InputError(f"layer {name} follows {pending.name} with no neurons between; add an SRM or LIF")
@@ -191,6 +201,8 @@ def _running_order(prefix: str, module: nn.Module, shape: tuple[int, ...]) -> li
     modules shows, such as `F.gelu` or a skip connection.
     """
     names = {part: name for name, part in module.named_modules(prefix=prefix) if _is_part(part)}
+    for inner in [inner for part in names for inner in part.modules() if inner is not part]:
+        names.pop(inner, None)
     generator, order = torch.Generator().manual_seed(0), list[tuple[str, nn.Module]]()
     sent = probe = torch.rand(1, 1, *shape, generator=generator)
 

@@ -52,6 +52,8 @@ class TrackerWeights:
             assert isinstance(settings, StreamingSettings)
             network = StreamingNetwork(settings)
         refuse_strangers(network.backbone, 'train with neuron = "srm" or "lif"')
+        if network.state_dict().keys() != tensors.keys():
+            raise InputError(f"{path} was trained with another library's neurons; only our SRM and LIF can be exported")
         network.load_state_dict(tensors)
         size = check_sensor(sensor_size)
         pool = pool_for(size, settings.grid)

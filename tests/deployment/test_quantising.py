@@ -11,6 +11,9 @@ from torch.nn import functional
 from spikemot_snn import InputError
 from spikemot_snn.deployment import Emulator, IntegerNetwork, quantise
 from spikemot_snn.deployment.loihi import largest_sum
+from spikemot_snn.models.backbone import Backbone
+from spikemot_snn.models.backends import neuron_factory
+from spikemot_snn.models.settings import StreamingSettings
 
 from .networks import SHAPE, counts, flat, float_spikes, lif_only, mixed, norm, overlap
 
@@ -104,6 +107,26 @@ def test_a_module_with_its_own_forward_is_read_in_running_order(stepwise):
     assert [layer.name for layer in layers] == ["first", "second"]
     for layer, expected in zip(layers, quantise(chain, (6,)).layers, strict=True):
         np.testing.assert_array_equal(layer.weight, expected.weight)
+
+
+@pytest.mark.parametrize("host", ["snntorch", "spikingjelly", "lava"])
+def test_a_backbone_on_a_hosts_layers_exports_as_the_native_one_does(host):
+    pytest.importorskip(host)
+    settings = StreamingSettings(channels=(4, 4), kernels=(3, 3), strides=(2, 1))
+    native, hosted = Backbone(settings), Backbone(settings, neuron_factory(host.replace("lava", "lava-dl")))
+    hosted.load_state_dict(native.state_dict())
+    np.testing.assert_equal(*([vars(layer) for layer in quantise(each, SHAPE).layers] for each in (native, hosted)))
+
+
+def test_a_spikingjelly_stack_of_our_nodes_is_exported():
+    layer = pytest.importorskip("spikingjelly.activation_based.layer")
+    from spikemot_adapters.spikingjelly import SRMNode
+
+    torch.manual_seed(0)
+    model = nn.Sequential(layer.Conv2d(2, 6, 3, step_mode="m"), SRMNode(2.0, 1.0, 0.3, step_mode="m"))
+    x = counts(30)
+    expected = model(torch.from_numpy(x).float()[:, None]).detach().numpy()
+    assert overlap(Emulator(quantise(model, SHAPE, input_max=3)).run(x), expected) > 0.95
 
 
 def with_value(name, value):

@@ -21,9 +21,10 @@ def load_lava() -> None:
 
     def dataclass(kind: type | None = None, **options: bool) -> object:
         if kind is None:
-            return partial(dataclass, **options)
+            return lambda kind: dataclass(kind, **options)
         encoder = kind.__module__.startswith("lava.") and kind.__name__.endswith("Encoder")
-        return plain(**{"unsafe_hash": encoder} | options)(kind)
+        options.setdefault("unsafe_hash", encoder)
+        return plain(kind, **options)
 
     forced = partial(multiprocessing.set_start_method, force=True)
     with patch("dataclasses.dataclass", dataclass), patch("multiprocessing.set_start_method", forced):
