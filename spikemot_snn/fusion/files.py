@@ -14,7 +14,7 @@ from spikemot_snn.errors import InputError
 from spikemot_snn.events.frames import IMAGE_SUFFIXES, Image, ImageFrames
 from spikemot_snn.events.names import MICROSECONDS_PER
 from spikemot_snn.files import PathLike
-from spikemot_snn.tables import open_table
+from spikemot_snn.tables import open_table, plain_name
 
 Times = NDArray[np.int64]
 
@@ -24,9 +24,14 @@ _HEADERS = {word + unit: scale for word in _WORDS for unit, scale in {**MICROSEC
 
 def read_frame_times(path: PathLike) -> Times:
     """One time a row. Whole numbers are microseconds and decimals seconds, unless a header such as `time_ms` says."""
-    table = open_table(path, known=_HEADERS, min_columns=1)
+    with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
+        names = [word for word in re.split(r"[\s,;]", file.read(4096)) if word.lower().endswith(IMAGE_SUFFIXES)]
+    # A row such as `0.0192 images/0.png` is not to be taken for a title.
+    table = open_table(path, known=_HEADERS, min_columns=1, words=dict.fromkeys(map(plain_name, names), 0))
     column = table.find(tuple(_HEADERS))
     values = table.read([column or 0])[0]
+    if column is None and table.width > 1 and not names and values[0] <= 1 and (np.diff(values) == 1).all():
+        values = table.read([1])[0]  # the first column numbers the frames
     stated = None if column is None or table.names is None else _HEADERS[table.names[column]]
     scale = stated or (1_000_000 if (values % 1).any() else 1)
     if not len(values) or np.abs(values.astype(float)).max() * scale >= 2**61:
@@ -56,10 +61,11 @@ class VideoFrames:
     def __init__(self, path: Path, fps: float | None = None, times: Times | None = None) -> None:
         self.path = path
         with self._opened() as (stream, packets):
-            stamps = [packet.pts for packet in packets if packet.size and not packet.is_discard]
-            # AVI and bare streams count packets, in the order of decoding, where others store times.
-            counted = None in stamps or len(set(stamps)) < len(stamps) or stream.container.format.name == "avi"
-            self._stamps = None if counted else {stamp: index for index, stamp in enumerate(sorted(stamps))}
+            # AVI stores when packets are decoded, but not which frame each shows. Bare streams store neither.
+            avi = stream.container.format.name == "avi"
+            stamps = [packet.dts if avi else packet.pts for packet in packets if packet.size and not packet.is_discard]
+            counted = None in stamps or len(set(stamps)) < len(stamps)
+            self._stamps = None if counted or avi else {stamp: index for index, stamp in enumerate(sorted(stamps))}
             rate, tick_us = float(stream.guessed_rate or 0), float(stream.time_base or 0) * 1e6
         if times is not None:
             if len(times) < len(stamps):
