@@ -6,6 +6,7 @@ from typing import Literal
 
 from spikemot_snn.cli.frame_options import add_frame_options, frame_source
 from spikemot_snn.cli.recording_options import add_recording_options, recording_options
+from spikemot_snn.errors import InputError
 from spikemot_snn.tracking.choices import ASSOCIATORS, BACKENDS, DEVICES
 
 
@@ -36,9 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from spikemot_snn.config import read_config
     from spikemot_snn.ranks import local_device, my_share
     from spikemot_snn.tracking.jobs import plan_jobs, run_job
-    from spikemot_snn.tracking.settings import read_track_settings
 
     jobs = plan_jobs(
         args.events,
@@ -51,6 +52,8 @@ def run(args: argparse.Namespace) -> None:
         **recording_options(args),
     )
     options = {name: getattr(args, name) for name in ("weights", "detector", "detect_every", "associator", "backend")}
-    settings = read_track_settings(args.config) if args.config else None
+    settings = read_config(args.config).get("track")
+    if args.config and settings is None:
+        raise InputError(f"{args.config} has no [track] table")
     for job in my_share(jobs):
         print(run_job(job, args.format, device=local_device(args.device), settings=settings, **options))

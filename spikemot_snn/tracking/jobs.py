@@ -164,7 +164,7 @@ def run_job(job: Job, format: str = "events", **options: Any) -> Outcome:
 
 
 def _with_progress(tracker: Tracker, recording: Recording, name: str) -> Iterator[Boxes]:
-    span = recording.quick_span
+    span = getattr(recording, "quick_span", None)
     total = (span[1] - span[0]) / 1e6 or None if span else None
     layout = "{l_bar}{bar}| {n:.1f}/{total:.1f} s [{elapsed}<{remaining}]" if total else "{desc}: {n:.1f} s [{elapsed}]"
     with tqdm(desc=name, total=total, bar_format=layout, delay=0.5, leave=False, disable=None) as bar:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from spikemot_snn.config import Table, changed
 from spikemot_snn.detection.base import Detector, FunctionDetector, GivenDetections
 from spikemot_snn.detection.yolo import YoloDetector, ultralytics_function
 from spikemot_snn.errors import InputError
@@ -23,7 +24,7 @@ from spikemot_snn.tracking.associator import Associator, SiameseAssociator
 from spikemot_snn.tracking.choices import ASSOCIATORS, BACKENDS, DEVICES
 from spikemot_snn.tracking.estimator import Engine, Estimator
 from spikemot_snn.tracking.fused import FusedEngine
-from spikemot_snn.tracking.paper import PaperEstimator, paper_estimator
+from spikemot_snn.tracking.paper import paper_estimator
 from spikemot_snn.tracking.peers import PeerAssociator
 from spikemot_snn.tracking.settings import PAPER_MATCHER, TrackSettings
 from spikemot_snn.tracking.streaming import GraphEngine, StreamingEstimator, TorchEngine
@@ -92,15 +93,18 @@ def make_associator(
     weights: PathLike | None,
     backend: Backend,
     device: torch.device,
-    settings: TrackSettings | None,
+    settings: TrackSettings | Table | None,
 ) -> Associator:
-    """SpikeMOT's associator, or a peer. Without settings, the `paper` preset gets the paper's matcher."""
+    """SpikeMOT's associator, or a peer. A table changes the settings that go with the weights' preset."""
     _check("associator", name, ASSOCIATORS)
+    if not isinstance(settings, TrackSettings):
+        stored = load_weights(find_weights("tracker", weights), StreamingSettings, PaperSettings)[1]
+        preset = PAPER_MATCHER if isinstance(stored, PaperSettings) else TrackSettings()
+        settings = changed(preset, settings or {}, "track")
     if name != "spikemot":
-        return PeerAssociator(name, sensor_size, settings or TrackSettings())
-    estimator = make_estimator(sensor_size, weights, backend, device) if not settings or settings.siamese else None
-    default = PAPER_MATCHER if isinstance(estimator, PaperEstimator) else TrackSettings()
-    return SiameseAssociator(estimator, sensor_size, settings or default)
+        return PeerAssociator(name, sensor_size, settings)
+    estimator = make_estimator(sensor_size, weights, backend, device) if settings.siamese else None
+    return SiameseAssociator(estimator, sensor_size, settings)
 
 
 def make_detector(

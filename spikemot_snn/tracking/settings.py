@@ -1,22 +1,15 @@
 """How tracks start, move, match and end."""
 
-import tomllib
-from dataclasses import dataclass, fields
-from numbers import Integral, Real
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 from spikemot_snn.errors import InputError
-from spikemot_snn.files import PathLike
 
 
 def _check_values(settings: Any) -> None:
-    for field in fields(settings):
-        value, kind = getattr(settings, field.name), type(field.default)
-        if not isinstance(value, {float: Real, int: Integral}.get(kind, kind)):
-            raise InputError(f"{field.name} must be like {field.default!r}, not {value!r}")
-        if kind in (int, float) and not value >= 0:
-            raise InputError(f"{field.name} must be zero or more, not {value}")
+    for name, value in vars(settings).items():
+        if isinstance(value, int | float) and not value >= 0:
+            raise InputError(f"{name} must be zero or more, not {value}")
 
 
 @dataclass(frozen=True)
@@ -96,14 +89,3 @@ class TrackSettings:
 
 PAPER_MATCHER = TrackSettings(matcher="paper", sure_score=float("inf"), refresh=1.0, estimate_every=1)
 """Sections 3.3 and 5.3.3 of the SpikeMOT paper."""
-
-
-def read_track_settings(path: PathLike) -> TrackSettings:
-    """The tables `[track]` and `[track.filter]` of a TOML file. Other tables belong to other commands."""
-    try:
-        values = dict(tomllib.loads(Path(path).read_text("utf-8-sig"))["track"])
-        return TrackSettings(**values | {"filter": FilterSettings(**values.get("filter", {}))})
-    except KeyError:
-        raise InputError(f"{path} has no [track] table") from None
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{path}: {error}") from error

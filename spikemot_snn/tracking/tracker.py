@@ -11,6 +11,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from spikemot_snn.boxes import Boxes
+from spikemot_snn.config import Table
 from spikemot_snn.detection.base import NOTHING, Detector
 from spikemot_snn.errors import InputError
 from spikemot_snn.events import EventsLike, Recording, check_sensor
@@ -68,7 +69,7 @@ class Tracker:
         detector: Any = None,
         detect_every: DetectEvery = None,
         associator: str = "spikemot",
-        settings: TrackSettings | None = None,
+        settings: TrackSettings | Table | None = None,
         at: ArrayLike | None = None,
         frames: Frames | None = None,
     ) -> Self:
@@ -82,7 +83,7 @@ class Tracker:
                 function as `FunctionDetector` describes.
             detect_every: Milliseconds between detector frames (50), or `auto` to skip those that are not needed.
             associator: `spikemot`, or a frame tracker to compare with; see `choices.ASSOCIATORS`.
-            settings: The matcher's. By default they follow the weights' preset.
+            settings: The matcher's, or a dict of changes to those that go with the weights' preset.
             at: The times to report at, in microseconds. By default, every 10 ms.
             frames: A frame camera's pictures, on the events' clock and in their pixels, for the detector to see too.
         """

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -12,13 +11,10 @@ from spikemot_snn import datasets
 from spikemot_snn.boxes import Boxes, ltwh, make_boxes
 from spikemot_snn.errors import InputError
 from spikemot_snn.events import bin_events
-from spikemot_snn.files import PathLike
 from spikemot_snn.models.settings import pool_for
-from spikemot_snn.simulation.footage import Footage
 from spikemot_snn.simulation.generator import SceneGenerator
 from spikemot_snn.simulation.scene import IGNORE
 from spikemot_snn.simulation.sensor import SensorSettings
-from spikemot_snn.simulation.stills import read_stills
 from spikemot_snn.timeline import Timeline
 
 
@@ -123,25 +119,3 @@ class RecordedClips:
 def _in_cells(rows: Boxes, pool: int, left: int = 0, top: int = 0) -> Boxes:
     boxes = ltwh(rows) / pool - np.array([left, top, 0, 0])
     return make_boxes(rows["t"], rows["id"], boxes, rows["class"], rows["score"])
-
-
-def open_clips(paths: Sequence[PathLike]) -> list[ClipSource]:
-    """Sources for folders of stills, of MOTChallenge sequences, or of labelled recordings."""
-    stills, cutouts, footage, sequences = [], [], [], []
-    for path in map(Path, paths):
-        videos = sorted([*path.glob("seqinfo.ini"), *path.glob("*/seqinfo.ini")])
-        if (path / "instances.json").exists():
-            photographs, outlined = read_stills(path)
-            stills += photographs
-            cutouts += outlined
-        elif videos:
-            footage += [Footage.open(info.parent) for info in videos]
-        else:
-            sequences += datasets.find_sequences(path, "train")
-    labelled = [reel for reel in footage if len(reel.labels)]
-    sources: list[ClipSource] = [RecordedClips(sequences)] if sequences else []
-    if stills or labelled:
-        sources.append(SimulatedClips(SceneGenerator(stills, cutouts, labelled)))
-    if not sources:
-        raise InputError("the data holds no labels to train on")
-    return sources

@@ -8,11 +8,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from spikemot_snn.boxes import ltwh
+from spikemot_snn.models.chunks import in_chunks
 from spikemot_snn.models.head import POSITIONS, Match, bin_size, crop
 from spikemot_snn.models.streaming import StreamingNetwork
 from spikemot_snn.models.weights import save_weights
 from spikemot_snn.simulation.sensor import log_uniform
 from spikemot_snn.training.clips import Clip, ClipShape, ClipSource
+from spikemot_snn.training.losses import balanced_loss
 from spikemot_snn.training.pairs import Pairs, sample_pairs
 from spikemot_snn.training.task import Batch, Task, TrainSettings
 
@@ -61,9 +63,9 @@ class TrackerTask(Task):
         counts, boxes = _mirrored(batch["counts"], batch["boxes"])
         gain = (0.25 * torch.randn_like(batch["pool"], dtype=torch.float32)).exp() / batch["pool"].square()
         events = (counts * gain.view(-1, 1, 1, 1, 1, 1)).flatten(0, 1).transpose(0, 1)
-        layers, _ = self.network.backbone(events)
+        layers = in_chunks(self.network.backbone, events, self.settings.chunk)
         traces = self.network.traces(layers[-1], LABELLED).unflatten(0, (len(counts), -1)).flatten(1, 2)
-        pairs = sample_pairs(boxes, batch["visibility"], batch["classes"], _PAIRS, SIZE, _SHARES)
+        pairs = sample_pairs(boxes, batch["visibility"], batch["classes"], _PAIRS, SIZE, self.settings.pairs or _SHARES)
         clip = torch.arange(len(counts), device=counts.device)[:, None]
 
         def crops(time: Tensor, boxes: Tensor) -> Tensor:
@@ -74,7 +76,8 @@ class TrackerTask(Task):
         cut = pairs.template + error * pairs.template[..., 2:].repeat(1, 1, 2)
         templates = self.network.head.template(crops(pairs.template_time, cut))
         match = self.network.head(templates, crops(pairs.search_time, pairs.search), pairs.search.flatten(0, 1))
-        figures = match_losses(match, Pairs(*(field.flatten(0, 1) for field in pairs)), self.network.head.grid)
+        pairs = Pairs(*(field.flatten(0, 1) for field in pairs))
+        figures = match_losses(match, pairs, self.network.head.grid, self.settings.loss)
         loss = figures["position"] + 0.5 * figures["score_map"] + 2 * figures["presence"]
         for index, spikes in enumerate(layers):
             rate = figures[f"firing_rate/{index + 1}"] = spikes.mean(dtype=torch.float32)
@@ -86,7 +89,7 @@ class TrackerTask(Task):
         save_weights(folder / "tracker.safetensors", self.network.state_dict(), self.network.settings)
 
 
-def match_losses(match: Match, pairs: Pairs, grid: Tensor) -> dict[str, Tensor]:
+def match_losses(match: Match, pairs: Pairs, grid: Tensor, loss: str = "preset") -> dict[str, Tensor]:
     """The box's Laplace likelihood, the score map's cross-entropy, the confidence's, and the error in bins."""
     bins = bin_size(pairs.search)
     present = pairs.present(bins * POSITIONS / 2)
@@ -101,10 +104,14 @@ def match_losses(match: Match, pairs: Pairs, grid: Tensor) -> dict[str, Tensor]:
     placed = pairs.usable & (found | ((pairs.kind == 0) & (pairs.seen > 0)))
     likelihood = (error / spread + spread.log()) * spread.detach().sqrt() * 2
     offset = (pairs.target - pairs.search)[:, :2] / bins
-    wanted = (-(grid - offset[..., None]).square().sum(1) / (2 * 0.5**2)).softmax(1)
+    if loss == "preset":
+        wanted = (-(grid - offset[..., None]).square().sum(1) / (2 * 0.5**2)).softmax(1)
+        score_map = mean(functional.cross_entropy(match.score_map.flatten(1), wanted, reduction="none"), found)
+    else:
+        score_map = mean(balanced_loss(match.score_map, offset, present, 1.0, windowed=loss == "paper"), pairs.usable)
     return {
         "position": mean(likelihood[:, :2].sum(1) + 0.5 * likelihood[:, 2:].sum(1), placed),
-        "score_map": mean(functional.cross_entropy(match.score_map.flatten(1), wanted, reduction="none"), found),
+        "score_map": score_map,
         "presence": mean(
             functional.binary_cross_entropy_with_logits(match.presence, present.float(), reduction="none"), pairs.usable
         ),
