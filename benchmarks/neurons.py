@@ -17,7 +17,6 @@ from functools import partial
 from pathlib import Path
 
 import torch
-
 from spikemot_neurons import LIF, SRM
 
 TAU = 1 / math.log(2)  # A decay of one half.
@@ -120,7 +119,8 @@ def peak_bytes(job, device):
 
 
 def forward_and_backward(run, x, d_spikes):
-    return torch.autograd.grad(run(x), x, d_spikes)
+    run(x).backward(d_spikes)
+    x.grad = None
 
 
 def compare(shape, dtype, device, compiled):
@@ -143,6 +143,10 @@ def compare(shape, dtype, device, compiled):
         print(f"  {name:26}{seconds * 1e3:10.3f} ms{ratios}{peak}", flush=True)
 
 
+def parse_shape(text):
+    return tuple(map(int, text.split("x")))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", choices=SHAPES, default="cpu")
@@ -155,7 +159,7 @@ def main():
         f"torch {torch.__version__},", torch.cuda.get_device_name() if on_gpu else f"{torch.get_num_threads()} threads"
     )
     torch.manual_seed(0)
-    shapes = [tuple(map(int, text.split("x"))) for text in args.shapes or SHAPES[args.device]]
+    shapes = [parse_shape(text) for text in args.shapes or SHAPES[args.device]]
     for shape in shapes:
         compare(shape, torch.float32, args.device, compiled)
     if on_gpu:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from spikemot_neurons import Neuron
 from torch import Tensor, nn
@@ -22,12 +22,12 @@ def importing(host: str, command: str) -> Iterator[None]:
         raise MissingHostError(f"{host} is needed ({error}); install it with: {command}", name=error.name) from error
 
 
-def given(**arguments: Any) -> dict[str, Any]:
+def given(**arguments: Any) -> Any:
     """The arguments that are not None."""
     return {name: value for name, value in arguments.items() if value is not None}
 
 
-def also_learning(options: dict[str, Any], **wanted: bool) -> dict[str, Any]:
+def also_learning(options: dict[str, Any], **wanted: bool) -> Any:
     """A layer's arguments, with the settings that a host's flags select added to `learn`."""
     learn = options.get("learn", False)
     if learn is True:
@@ -74,9 +74,13 @@ class Adapter(nn.Module):
     _stored: tuple[str, ...]
     """The attributes that hold state between calls."""
 
+    if TYPE_CHECKING:  # The hosts' classes have no types.
+
+        def __getattr__(self, name: str) -> Any: ...
+
     def __getstate__(self) -> dict[str, Any]:
         """A state that is part of a graph cannot be copied, so a copy gets it detached."""
-        state = super().__getstate__()
+        state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
         return state | {name: tree_map_only(Tensor, Tensor.detach, state[name]) for name in self._stored}
 
 

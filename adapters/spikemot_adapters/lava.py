@@ -65,7 +65,7 @@ class _Neuron(Adapter, slayer.neuron.base.Neuron):  # type: ignore[misc]
         neurons = self._layer(*settings, **options)
         threshold = neurons.value("threshold").mean().item()
         widths = given(tau_grad=tau_grad, scale_grad=scale_grad)
-        if min(scale, 1, *widths.values()) <= 0 or scale < 1:
+        if scale < 1 or any(value <= 0 for value in widths.values()):
             raise ValueError(f"scale must be 1 or more, and tau_grad and scale_grad positive, got {scale} and {widths}")
         if widths:  # slayer's surrogate is ours, with other names for its width and area.
             width = slayer.neuron.cuba.TAU_RHO_MULT * (tau_grad or 1) * threshold

@@ -33,10 +33,11 @@ def _surrogate(spike_grad: SpikeFunction | None) -> native.Surrogate | None:
     """The kernels' own curve where there is one. snnTorch's surrogates are closures, known only by their names."""
     if spike_grad is None:
         return None
-    if not callable(spike_grad):
-        raise ValueError(f"spike_grad must be a function such as snntorch.surrogate.atan(), got {spike_grad!r}")
+    stock = getattr(spike_grad, "__module__", None) == "snntorch.surrogate"
     maker, _, inner = getattr(spike_grad, "__qualname__", "").partition(".<locals>.")
-    if inner and maker in _CURVES and spike_grad.__module__ == "snntorch.surrogate":
+    if not callable(spike_grad) or (stock and maker in _CURVES and not inner):
+        raise ValueError(f"spike_grad must be a function such as snntorch.surrogate.atan(), got {spike_grad!r}")
+    if stock and maker in _CURVES:
         return _CURVES[maker](**inspect.getclosurevars(spike_grad).nonlocals)
     return native.GradientOf(spike_grad)
 
@@ -74,7 +75,7 @@ class _Neuron(Adapter):
         _enlist(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
         _enlist(self)  # Or `utils.reset` would miss a copy.
 
     def reset_mem(self) -> Any:
@@ -142,7 +143,8 @@ class SRM(_Neuron, snntorch.Synaptic):  # type: ignore[misc]
         **options: Any,
     ) -> None:
         options = also_learning(options, tau_s=learn_beta, threshold=learn_threshold)
-        neurons = native.SRM(*settings, **options, **given(tau_s=_decay_to_tau(beta), surrogate=_surrogate(spike_grad)))
+        mapped = given(tau_s=_decay_to_tau(beta), surrogate=_surrogate(spike_grad))
+        neurons = native.SRM(*settings, **options, **mapped)  # type: ignore[misc]
         super().__init__(neurons, spike_grad, init_hidden, output)
 
     @property
@@ -182,15 +184,21 @@ class LIF(_Neuron, snntorch.Leaky):  # type: ignore[misc]
     ) -> None:
         options = also_learning(options, tau=learn_beta, threshold=learn_threshold)
         mapped = given(tau=_decay_to_tau(beta), surrogate=_surrogate(spike_grad), reset=reset_mechanism)
-        super().__init__(native.LIF(*settings, **options, **mapped), spike_grad, init_hidden, output)
+        neurons = native.LIF(*settings, **options, **mapped)  # type: ignore[misc]
+        super().__init__(neurons, spike_grad, init_hidden, output)
 
     @property
     def reset_mechanism(self) -> str:
         return self.neurons.reset_mode
 
     def _advance(self, x: Tensor, state: Sequence[Tensor] | None, timed: bool) -> tuple[Tensor, Sequence[Any]]:
-        neurons = self.neurons
-        spikes, membrane, _, _ = neurons.run(x, state and (neurons.after_reset(state[0]),), trace=True, timed=timed)
+        # Zeros that `utils.reset` left were never compared with the threshold, and must give it no gradient.
+        learning = (
+            "threshold" in self.neurons.learned and self.reset_mechanism == "subtract" and torch.is_grad_enabled()
+        )
+        if learning and state and not state[0].requires_grad and state[0].shape == x.shape[timed:]:
+            state = state if state[0].any() else None
+        spikes, membrane, _, _ = self.neurons.run(x, state, trace=True, timed=timed, unreset=True)
         assert membrane is not None
         return spikes, (membrane[-1].clone() if timed else membrane,)
 

@@ -125,7 +125,8 @@ class SRMNode(_Node):
         **options: Any,
     ) -> None:
         mapped = given(threshold=v_threshold, surrogate=_surrogate(surrogate_function))
-        super().__init__(native.SRM(*settings, **options, **mapped), surrogate_function, step_mode, store_v_seq)
+        neurons = native.SRM(*settings, **options, **mapped)  # type: ignore[misc]
+        super().__init__(neurons, surrogate_function, step_mode, store_v_seq)
         self.register_memory("refractory", 0.0)
 
     def _voltages(self, x_seq: Tensor, state: Any, membrane: Tensor) -> Tensor:
@@ -157,7 +158,8 @@ class LIFNode(_Node):
         if v_reset not in resets:
             raise ValueError(f"v_reset must be 0.0, or None to subtract the threshold, got {v_reset!r}")
         mapped = given(threshold=v_threshold, reset=resets[v_reset], surrogate=_surrogate(surrogate_function))
-        super().__init__(native.LIF(*settings, **options, **mapped), surrogate_function, step_mode, store_v_seq)
+        neurons = native.LIF(*settings, **options, **mapped)  # type: ignore[misc]
+        super().__init__(neurons, surrogate_function, step_mode, store_v_seq)
 
     def _voltages(self, x_seq: Tensor, state: Any, membrane: Tensor) -> Tensor:
         steps_as_batch = membrane.flatten(0, 1) if membrane.dim() > 2 else membrane

@@ -10,7 +10,7 @@ from . import ops, reference
 from .dynamics import GIVEN
 from .layout import along_channels, channel_axis, state_dtype
 from .surrogates import Curve, Surrogate, as_surrogate
-from .variant import THRESHOLD, Variant
+from .variant import DECAY, THRESHOLD, Variant
 
 Setting = float | Sequence[float] | Tensor
 """One number for the whole layer, or one for each channel."""
@@ -100,7 +100,7 @@ class Neuron(nn.Module, Generic[State]):
         self._variant = self._variant._replace(curve=curve)
         if detach_reset is not None:
             self._variant = self._variant._replace(detach_reset=bool(detach_reset))
-        self._tables: dict[tuple[torch.dtype, torch.device], Tensor] = {}
+        self._tables: dict[tuple[torch.dtype, torch.device], list[Tensor]] = {}
 
     @property
     def model(self) -> int:
@@ -122,32 +122,52 @@ class Neuron(nn.Module, Generic[State]):
         if name not in self.learned:
             return self._fixed[name].clone()
         logarithm: Tensor = getattr(self, f"log_{name}")
-        return logarithm.to(state_dtype(logarithm.dtype)).exp()
+        return (logarithm if logarithm.itemsize >= 4 else logarithm.float()).exp()
+
+    def _term(self, name: str) -> Tensor:
+        value = self.value(name)
+        return value.reciprocal().neg().exp() if name.startswith("tau") else value
+
+    def _rows(self, terms: Mapping[str, Tensor]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """`coefficients` as an affine function of the settings, in which a time constant stands as its decay."""
+        raise NotImplementedError
 
     def coefficients(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The decay, refractory decay, gain and threshold that `dynamics.step` takes."""
-        raise NotImplementedError
+        return self._rows({name: self._term(name) for name in self._fixed})
 
-    def _build_table(self, dtype: torch.dtype, device: torch.device) -> Tensor:
+    def _build_tables(self, x: Tensor) -> list[Tensor]:
+        """The table with the learned terms at zero, and then what each of them adds for a unit."""
         curve = self._surrogate.coefficients if isinstance(self._surrogate, Curve) else (0.0, 0.0)
-        rows = (*self.coefficients(), *torch.tensor(curve, dtype=torch.float64, device="cpu"))
-        return torch.stack([row.to(dtype).to(device, non_blocking=True).expand(self.channels) for row in rows])
+        zero, one, *curve_rows = torch.tensor((0.0, 1.0, *curve), dtype=torch.float64, device="cpu")
+        fixed = {name: zero if name in self.learned else self._term(name) for name in self._fixed}
+        base, *moved = [
+            torch.stack([row.expand(self.channels) for row in (*self._rows(terms), *curve_rows)])
+            for terms in (fixed, *[fixed | {name: one} for name in self.learned])
+        ]
+        return [table.to(x.device, state_dtype(x.dtype)) for table in (base, *[other - base for other in moved])]
 
     def table(self, x: Tensor) -> Tensor:
         """The coefficients as the kernels take them for this input."""
-        if self.learned or torch.compiler.is_compiling():
-            return self._build_table(state_dtype(x.dtype), x.device)
-        key = x.dtype, x.device
-        table = self._tables.get(key)
-        if table is None:
+        if torch.compiler.is_compiling():
+            tables = self._build_tables(x)
+        elif not (tables := self._tables.get((x.dtype, x.device), [])):
             with torch.inference_mode(False):  # Training may follow, and cannot save an inference tensor.
-                table = self._tables[key] = self._build_table(state_dtype(x.dtype), x.device)
+                tables = self._tables[x.dtype, x.device] = self._build_tables(x)
+        table = tables[0]
+        for number, name in enumerate(self.learned, 1):
+            term = self._term(name)
+            table = table.addcmul(tables[number], term if term.dtype is table.dtype else term.to(table.dtype))
         return table
 
     def _table_without(self, row: int, x: Tensor) -> Tensor:
         table = self.table(x).clone()
         table[row] = 0
         return table
+
+    def after_reset(self, membrane: Tensor) -> Tensor:
+        """The voltage that one step's membrane potentials leave behind. A neuron with no memory computes just that."""
+        return self.run(membrane, None, timed=False, table=self._table_without(DECAY, membrane))[2]
 
     def _check(self, x: Tensor, state: Any, timed: bool) -> None:
         if state is None and self.channels == 1:
@@ -174,37 +194,48 @@ class Neuron(nn.Module, Generic[State]):
                 raise ValueError(f"state is on {part.device} but the input is on {x.device}")
 
     def run(
-        self, x: Tensor, state: Any, trace: bool = False, timed: bool = True, table: Tensor | None = None
-    ) -> ops.Outputs:
-        """What `forward`, `step` and `trace` compute, as one flat tuple. `table` replaces the layer's coefficients."""
+        self, x: Tensor, state: Any, trace: bool = False, timed: bool = True, table: Tensor | None = None,
+        unreset: bool = False,
+    ) -> ops.Outputs:  # fmt: skip
+        """What `forward`, `step` and `trace` compute, as one flat tuple.
+
+        `table` replaces the layer's coefficients. With `unreset`, a LIF's state is its last membrane potential.
+        """
         if not isinstance(x, Tensor) or x.dim() < timed or x.is_complex():
             raise ValueError("the input must be a real tensor" + (" with time as its first axis" if timed else ""))
         if not x.is_floating_point():
             x = x.to(torch.get_default_dtype())
         elif x.dtype is torch.float16 and x.is_cpu:  # numba has no float16.
-            spikes, *others = self.run(x.float(), state, trace, timed, table)
+            spikes, *others = self.run(x.float(), state, trace, timed, table, unreset)
             return spikes.half(), *others  # type: ignore[return-value]
         self._check(x, state, timed)
         fused = self.fused and ops.has_kernel(x)
         if not timed and (not fused or ops.is_tracing()):
-            spikes, membrane, *last = self.run(x[None], state, trace, True, table)
+            spikes, membrane, *last = self.run(x[None], state, trace, True, table, unreset)
             return spikes[0], None if membrane is None else membrane[0], *last  # type: ignore[return-value]
         voltage, refractory = (None, None) if state is None else state if len(state) == 2 else (state[0], None)
-        model, curve, detach_reset, _ = variant = self._variant
-        traced = Variant(model, curve, detach_reset, True) if trace or curve == GIVEN else variant
+        model, curve, detach_reset, _, _ = variant = self._variant
+        if voltage is None:
+            unreset = False
+        elif unreset and (not fused or curve == GIVEN):
+            voltage, unreset = self.after_reset(voltage), False
+        if trace or unreset:
+            variant = Variant(model, curve, detach_reset, trace, unreset)
         if table is None:
             table = self.table(x)
         if not fused:
-            return reference.run(x, voltage, refractory, table, self._surrogate, traced if trace else variant)
+            return reference.run(x, voltage, refractory, table, self._surrogate, variant)
         slopes = None
         if curve == GIVEN and torch.is_grad_enabled():
             with torch.no_grad():
-                membrane = ops.run(x, voltage, refractory, table, None, traced, timed)[1]
+                membrane = ops.run(
+                    x, voltage, refractory, table, None, Variant(model, curve, detach_reset, True), timed
+                )[1]
                 assert membrane is not None
                 slopes = self._surrogate(membrane.sub_(along_channels(table[THRESHOLD], x.dim() - timed)))
             if not isinstance(slopes, Tensor) or (slopes.shape, slopes.device) != (x.shape, x.device):
                 raise ValueError("a surrogate must return a tensor of its argument's shape, on its device")
-        return ops.run(x, voltage, refractory, table, slopes, traced if trace else variant, timed)
+        return ops.run(x, voltage, refractory, table, slopes, variant, timed)
 
     def _state(self, voltage: Tensor, refractory: Tensor | None) -> State:
         parts: Any = (voltage,) if refractory is None else (voltage, refractory)
@@ -227,7 +258,8 @@ class Neuron(nn.Module, Generic[State]):
         return spikes, membrane, self._state(voltage, refractory)
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_tables": {}}  # They are keyed by device, which loading may change.
+        state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
+        return state | {"_tables": {}}  # They are keyed by device, which loading may change.
 
     def extra_repr(self) -> str:
         values = {name: self.value(name) for name in self._fixed}

@@ -5,6 +5,7 @@ forward pass first, so nothing but the input is kept between the two, and main m
 
 Tensors arrive as addresses, laid out by `ops`. An absent one has the address zero.
 """
+# mypy: allow-untyped-decorators
 
 from collections.abc import Callable
 from functools import cache
@@ -33,8 +34,7 @@ _ELEMENTS = {
 }
 
 # No fast-math: a fused multiply-add rounds differently, and would move spikes against the reference.
-_inline = njit(forceinline=True, error_model="numpy")
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
+_inline = njit(forceinline=True, error_model="numpy", no_cfunc_wrapper=True)
 _compiled = dynamics.compile_with(
     _inline, lambda value: np.float32(value) if isinstance(value, float) else value, exp=exp
 )
@@ -43,7 +43,14 @@ step = _compiled.step
 """`dynamics.step` on scalars, for use inside other numba kernels."""
 _surrogate_slope = _compiled.surrogate_slope
 _step_back = _compiled.step_back
+_settle, _settle_back = _compiled.settle, _compiled.settle_back
 _parameters_back = _compiled.parameters_back
+
+
+def _kernel(function: Any, *choices: Any) -> Callable[..., None]:
+    """Compile and cache under a name of its own. Processes that cache two kernels under one name can mix them up."""
+    function.__qualname__ = "_".join([function.__qualname__.partition(".")[0], *map(str, choices)])
+    return njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)  # type: ignore[no-any-return]
 
 
 @_inline
@@ -90,7 +97,9 @@ def _coefficients(block: Any, i: int) -> Any:
 
 
 @cache
-def _forward_kernel(dtype: torch.dtype, model: int, trace: bool, per_channel: bool) -> Callable[..., None]:
+def _forward_kernel(
+    dtype: torch.dtype, model: int, trace: bool, unreset: bool, per_channel: bool
+) -> Callable[..., None]:
     stored, real = _ELEMENTS[dtype]
 
     def kernel(first: int, last: int, sizes: tuple[int, ...], addresses: tuple[int, ...]) -> None:
@@ -104,6 +113,9 @@ def _forward_kernel(dtype: torch.dtype, model: int, trace: bool, per_channel: bo
                 _spread(own, table, channels, channel_stride, start, size if per_channel else 1)
             _fetch(voltage, voltage_at, real, start, size)
             _fetch(refractory, refractory_at, real, start, size)
+            if unreset:
+                for i in range(size):
+                    voltage[i] = _settle(model, voltage[i], _coefficients(own, i if per_channel else 0)[THRESHOLD])
             for t in range(steps):
                 row = t * neurons + start
                 x, spikes = pointer(x_at, stored, row), pointer(spikes_at, stored, row)
@@ -119,13 +131,13 @@ def _forward_kernel(dtype: torch.dtype, model: int, trace: bool, per_channel: bo
             _put(voltage, voltage_to, real, start, size)
             _put(refractory, refractory_to, real, start, size)
 
-    return _kernel(kernel)  # type: ignore[no-any-return]
+    return _kernel(kernel, stored.__name__, model, trace, unreset, per_channel)
 
 
 @cache
 def _backward_kernel(dtype: torch.dtype, variant: Variant, per_channel: bool, learn: bool) -> Callable[..., None]:
     stored, real = _ELEMENTS[dtype]
-    model, curve, detach_reset, trace = variant
+    model, curve, detach_reset, trace, unreset = variant
 
     def kernel(first: int, last: int, sizes: tuple[int, ...], addresses: tuple[int, ...]) -> None:
         steps, neurons, channels, channel_stride, d_spikes_stride = sizes
@@ -146,6 +158,9 @@ def _backward_kernel(dtype: torch.dtype, variant: Variant, per_channel: bool, le
                 _spread(own, table, channels, channel_stride, start, size if per_channel else 1)
             _fetch(voltage, voltage_at, real, start, size)
             _fetch(refractory, refractory_at, real, start, size)
+            if unreset:
+                for i in range(size):
+                    voltage[i] = _settle(model, voltage[i], _coefficients(own, i if per_channel else 0)[THRESHOLD])
             for t in range(steps):
                 x, past = pointer(x_at, stored, t * neurons + start), pointer(replay_at, real, t * kept)
                 for i in range(size):
@@ -187,6 +202,16 @@ def _backward_kernel(dtype: torch.dtype, variant: Variant, per_channel: bool, le
                         if model == SRM:
                             sums[REFRACTORY_DECAY * BLOCK + i] += d_refractory_decay
                             sums[GAIN * BLOCK + i] += d_gain
+            if unreset:
+                _fetch(voltage, voltage_at, real, start, size)
+                for i in range(size):
+                    threshold = _coefficients(own, i if per_channel else 0)[THRESHOLD]
+                    slope = _surrogate_slope(curve, voltage[i] - threshold, sharpness, height)
+                    d_voltage[i], d_threshold = _settle_back(
+                        model, detach_reset, d_voltage[i], voltage[i], slope, threshold
+                    )
+                    if learn:
+                        sums[THRESHOLD * BLOCK + i] += d_threshold
             _put(d_voltage, d_voltage_to, real, start, size)
             _put(d_refractory, d_refractory_to, real, start, size)
             if learn:
@@ -196,7 +221,7 @@ def _backward_kernel(dtype: torch.dtype, variant: Variant, per_channel: bool, le
                         d_table[i] = sums[row * BLOCK + i]
         replay[0] = 0  # numba frees an array after its last use, and does not count uses of its address.
 
-    return _kernel(kernel)  # type: ignore[no-any-return]
+    return _kernel(kernel, stored.__name__, *variant, per_channel, learn)
 
 
 def checkpoints(steps: int) -> int:
@@ -206,7 +231,7 @@ def checkpoints(steps: int) -> int:
 
 def forward(variant: Variant, layout: Layout, channels: int, tensors: tuple[Any, ...]) -> None:
     """Run the forward kernel on the tensors that `ops.simulate` lists."""
-    kernel = _forward_kernel(tensors[0].dtype, variant.model, variant.trace, channels > 1)
+    kernel = _forward_kernel(tensors[0].dtype, variant.model, variant.trace, variant.unreset, channels > 1)
     _launch(kernel, (layout.steps, layout.neurons, channels, layout.channel_stride), tensors)
 
 

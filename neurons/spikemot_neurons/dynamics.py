@@ -17,7 +17,7 @@ Value = Any  # A tensor, a number or a Triton block.
 
 SRM, LIF_ZERO, LIF_SUBTRACT = range(3)
 EXPONENTIAL, ARCTAN, SIGMOID, FAST_SIGMOID, GIVEN = range(5)
-ONE = 1.0  # A literal would make numba promote float32 to float64.
+ZERO, ONE = 0.0, 1.0  # A literal would make numba promote float32 to float64.
 
 
 def charge(model: int, x: Value, voltage: Value, refractory: Value, decay: Value) -> Value:
@@ -119,6 +119,22 @@ def step_back(
     return (ONE - decay) * d_charged, decay * d_charged, d_refractory, d_threshold, d_charged
 
 
+def settle(model: int, membrane: Value, threshold: Value) -> Value:
+    """The voltage that a LIF's membrane potential leaves after its reset."""
+    return discharge(model, fire(membrane, threshold), membrane, membrane, threshold, threshold, threshold)[0]
+
+
+def settle_back(
+    model: int, detach_reset: bool, d_voltage: Value, membrane: Value, slope: Value, threshold: Value
+) -> Value:
+    """The gradients of the membrane potential and the threshold that `settle` was given."""
+    none = ZERO * threshold
+    gradients = step_back(
+        model, detach_reset, none, none, d_voltage, none, membrane, slope, none, none, none, threshold
+    )
+    return gradients[4], gradients[3]
+
+
 def parameters_back(
     d_charged: Value, d_refractory: Value, lag: Value, refractory: Value, membrane: Value, threshold: Value
 ) -> Value:
@@ -135,6 +151,6 @@ def compile_with(jit: Callable[[Any], Any], constant: Callable[[Any], Any], **pr
     scope = vars(compiled)
     scope.update({name: constant(value) for name, value in globals().items() if name.isupper()})
     scope.update(primitives)
-    for function in (charge, discharge, fire, step, surrogate_slope, step_back, parameters_back):
+    for function in (charge, discharge, fire, step, surrogate_slope, step_back, settle, settle_back, parameters_back):
         scope[function.__name__] = jit(FunctionType(function.__code__, scope))
     return compiled

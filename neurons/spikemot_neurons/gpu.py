@@ -48,6 +48,7 @@ _constant = tl.constexpr if isinstance(_exp, triton.JITFunction) else lambda val
 _compiled = dynamics.compile_with(triton.jit, _constant, exp=_exp, abs=_abs, tl=tl, Value=tl.tensor, bool=tl.int1)
 _step, _surrogate_slope = _compiled.step, _compiled.surrogate_slope
 _step_back, _parameters_back = _compiled.step_back, _compiled.parameters_back
+_settle, _settle_back = _compiled.settle, _compiled.settle_back
 
 
 @triton.jit
@@ -97,7 +98,7 @@ def _checkpoint(model: tl.constexpr, number, stride):
 def forward_kernel(
     x, first_voltage, first_refractory, table, spikes, membranes, last_voltage, last_refractory, checkpoints,
     steps, neurons, channels, channel_stride,
-    model: tl.constexpr, per_channel: tl.constexpr, chunk: tl.constexpr, block: tl.constexpr,
+    model: tl.constexpr, unreset: tl.constexpr, per_channel: tl.constexpr, chunk: tl.constexpr, block: tl.constexpr,
 ):  # fmt: skip
     index = tl.program_id(0).to(tl.int64) * block + tl.arange(0, block)
     inside, stride = index < neurons, tl.cast(neurons, tl.int64)
@@ -105,6 +106,8 @@ def forward_kernel(
     decay, refractory_decay, gain, threshold = _coefficients(table, index, channels, channel_stride, per_channel)
     voltage = _fetch(first_voltage, index, inside, zeros)
     refractory = _fetch(first_refractory, index, inside, zeros)
+    if unreset:
+        voltage = _settle(model, voltage, threshold)
     for first in range(0, steps, chunk):
         currents = _fetch_chunk(x, index, inside, first, steps, stride, zeros, chunk)
         checkpoint = _checkpoint(model, first // chunk, stride) + index
@@ -129,7 +132,7 @@ def backward_kernel(
     x, first_voltage, first_refractory, table, slopes, checkpoints,
     d_spikes, d_membranes, d_last_voltage, d_last_refractory, d_x, d_first_voltage, d_first_refractory, d_table,
     steps, neurons, channels, channel_stride, d_spikes_stride,
-    model: tl.constexpr, curve: tl.constexpr, detach_reset: tl.constexpr,
+    model: tl.constexpr, curve: tl.constexpr, detach_reset: tl.constexpr, unreset: tl.constexpr,
     per_channel: tl.constexpr, chunk: tl.constexpr, block: tl.constexpr,
 ):  # fmt: skip
     index = tl.program_id(0).to(tl.int64) * block + tl.arange(0, block)
@@ -146,6 +149,8 @@ def backward_kernel(
         first = number * chunk
         voltage = _fetch(first_voltage, index, inside & (number == 0), zeros)
         refractory = _fetch(first_refractory, index, inside & (number == 0), zeros)
+        if unreset:
+            voltage = _settle(model, voltage, threshold)
         checkpoint = _checkpoint(model, number, stride) + index
         voltage += _fetch(checkpoints, checkpoint, inside & (number > 0), zeros)
         if model == SRM:
@@ -179,6 +184,11 @@ def backward_kernel(
                 sum_threshold += tl.where(live, d_threshold, zeros)
             d_voltage = tl.where(live, d_earlier_voltage, d_voltage)
             d_refractory = tl.where(live, d_earlier_refractory, d_refractory)
+    if unreset:
+        given = _fetch(first_voltage, index, inside, zeros)
+        given_slope = _surrogate_slope(curve, given - threshold, sharpness, height)
+        d_voltage, d_given_threshold = _settle_back(model, detach_reset, d_voltage, given, given_slope, threshold)
+        sum_threshold += d_given_threshold
     _put(d_first_voltage, index, inside, d_voltage)
     _put(d_first_refractory, index, inside, d_refractory)
     _put(d_table, stride * DECAY + index, inside, sum_decay)
@@ -203,10 +213,11 @@ def _launch(kernel: Any, layout: Layout, *arguments: Any) -> None:
 def forward(variant: Variant, layout: Layout, channels: int, tensors: tuple[Any, ...]) -> None:
     """Run the forward kernel on the tensors that `ops.simulate` lists."""
     sizes = layout.steps, layout.neurons, channels, layout.channel_stride
-    _launch(forward_kernel, layout, *tensors, *sizes, variant.model, channels > 1)
+    _launch(forward_kernel, layout, *tensors, *sizes, variant.model, variant.unreset, channels > 1)
 
 
 def backward(variant: Variant, layout: Layout, channels: int, d_spikes_stride: int, tensors: tuple[Any, ...]) -> None:
     """Run the backward kernel on the tensors that `ops.differentiate` lists."""
     sizes = layout.steps, layout.neurons, channels, layout.channel_stride, d_spikes_stride
-    _launch(backward_kernel, layout, *tensors, *sizes, variant.model, variant.curve, variant.detach_reset, channels > 1)
+    choices = variant.model, variant.curve, variant.detach_reset, variant.unreset, channels > 1
+    _launch(backward_kernel, layout, *tensors, *sizes, *choices)

@@ -1,4 +1,5 @@
 """Small numba primitives that LLVM can vectorise: raw memory, bfloat16 and a float32 exponential."""
+# mypy: allow-untyped-decorators
 
 import math
 from typing import Any

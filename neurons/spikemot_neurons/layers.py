@@ -1,6 +1,6 @@
 """The SRM and LIF layers. Times are in steps, and a decay is `exp(-1 / tau)`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor
 from . import dynamics
 from .base import Neuron, Setting
 from .surrogates import Surrogate
-from .variant import DECAY, GAIN
+from .variant import GAIN
 
 _RESETS = {"zero": dynamics.LIF_ZERO, "subtract": dynamics.LIF_SUBTRACT}
 
@@ -25,10 +25,6 @@ class LIFState(NamedTuple):
     """The potential after the last step's reset."""
 
     voltage: Tensor
-
-
-def _decay(tau: Tensor) -> Tensor:
-    return torch.exp(-1 / tau)
 
 
 class SRM(Neuron[SRMState]):
@@ -88,10 +84,11 @@ class SRM(Neuron[SRMState]):
 
     @property
     def gain(self) -> Tensor:
-        return self.value("gain") if "gain" in self._fixed else 1 - _decay(self.tau_r)
+        return self.coefficients()[GAIN]
 
-    def coefficients(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        return _decay(self.tau_s), _decay(self.tau_r), self.gain, self.threshold
+    def _rows(self, terms: Mapping[str, Tensor]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        gain = terms["gain"] if "gain" in terms else 1 - terms["tau_r"]
+        return terms["tau_s"], terms["tau_r"], gain, terms["threshold"]
 
     def responses(self, x: Tensor, state: SRMState | None = None) -> Tensor:
         """Each step's response, which is the membrane potential of a neuron that has no refractory signal."""
@@ -147,13 +144,9 @@ class LIF(Neuron[LIFState]):
         """The `reset` argument. Hosts call any attribute named `reset`, so it cannot have that name."""
         return "zero" if self._variant.model == dynamics.LIF_ZERO else "subtract"
 
-    def coefficients(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        unused = torch.zeros((), device="cpu")
-        return _decay(self.tau), unused, unused, self.threshold
-
-    def after_reset(self, membrane: Tensor) -> Tensor:
-        """The voltage that one step's membrane potentials leave behind. A neuron with no memory computes just that."""
-        return self.run(membrane, None, timed=False, table=self._table_without(DECAY, membrane))[2]
+    def _rows(self, terms: Mapping[str, Tensor]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        unused = torch.zeros((), dtype=torch.float64, device="cpu")
+        return terms["tau"], unused, unused, terms["threshold"]
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, reset={self.reset_mode!r}"

@@ -170,19 +170,19 @@ def _check(x: Tensor, states: Sequence[Tensor | None], sequences: Sequence[Tenso
 @torch.library.custom_op("spikemot::neuron", mutates_args=(), device_types=("cpu", "cuda"))
 def neuron(
     x: Tensor, voltage: Tensor | None, refractory: Tensor | None, table: Tensor, slopes: Tensor | None,
-    model: int, curve: int, detach_reset: bool, trace: bool,
+    model: int, curve: int, detach_reset: bool, trace: bool, unreset: bool,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:  # fmt: skip
     """`simulate` as a custom op."""
     _check(x, (voltage, refractory), (slopes,), table)
     table = table.to(state_dtype(x.dtype)).contiguous()
-    outputs, kept = simulate(x, voltage, refractory, table, Variant(model, curve, detach_reset, trace))
+    outputs, kept = simulate(x, voltage, refractory, table, Variant(model, curve, detach_reset, trace, unreset))
     return _filled(x, (*outputs, kept))  # type: ignore[no-any-return]
 
 
 @torch.library.custom_op("spikemot::neuron_backward", mutates_args=(), device_types=("cpu", "cuda"))
 def neuron_backward(
     saved: Sequence[Tensor | None], gradients: Sequence[Tensor | None], needed: Sequence[bool],
-    model: int, curve: int, detach_reset: bool,
+    model: int, curve: int, detach_reset: bool, unreset: bool,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:  # fmt: skip
     """`differentiate` as a custom op."""
     x, voltage, refractory, table, slopes, kept = saved
@@ -194,7 +194,8 @@ def neuron_backward(
         raise ValueError("the checkpoints are not those of this input's forward pass")
     kept = kept.to(real).contiguous() if shape[0] and kept is not None else None
     saved = x, voltage, refractory, table.to(real).contiguous(), slopes, kept
-    return _filled(x, differentiate(saved, gradients, Variant(model, curve, detach_reset, True), needed))  # type: ignore[no-any-return]
+    variant = Variant(model, curve, detach_reset, True, unreset)
+    return _filled(x, differentiate(saved, gradients, variant, needed))  # type: ignore[no-any-return]
 
 
 def _shaped(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -229,11 +230,11 @@ def _remember(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
 def _backward(
     ctx: Any, d_spikes: Tensor, d_membrane: Tensor, d_voltage: Tensor, d_refractory: Tensor, _: Tensor
 ) -> Any:
-    model, curve, detach_reset, trace = ctx.variant
+    model, curve, detach_reset, trace, unreset = ctx.variant
     gradients = [d_spikes, d_membrane if trace else None, d_voltage, d_refractory if model == SRM else None]
     needed = list(ctx.needs_input_grad[:4])
-    results = neuron_backward(list(ctx.saved_tensors), gradients, needed, model, curve, detach_reset)
-    return *(result if need else None for result, need in zip(results, needed, strict=True)), *[None] * 5
+    results = neuron_backward(list(ctx.saved_tensors), gradients, needed, model, curve, detach_reset, unreset)
+    return *(result if need else None for result, need in zip(results, needed, strict=True)), *[None] * 6
 
 
 neuron.register_autograd(_backward, setup_context=_remember)

@@ -17,3 +17,5 @@ class Variant(NamedTuple):
     curve: int = dynamics.EXPONENTIAL
     detach_reset: bool = False
     trace: bool = False
+    unreset: bool = False
+    """The first voltage is a LIF's membrane potential, whose reset is still to come."""

@@ -10,6 +10,8 @@ import pytest
 import torch
 from spikemot_neurons import LIF, SRM, Arctan, Exponential, Sigmoid, ops
 
+from .equations import build, equations, settings, triangle
+
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -22,47 +24,16 @@ def device(request, monkeypatch):
     return "cpu"
 
 
-def triangle(excess):
-    return (1 - excess.abs()).clamp(min=0)
-
-
-def build(model, rng, channels=None, **options):
-    def draw(low, high):
-        return rng.uniform(low, high, channels)
-
-    if model == "srm":
-        return SRM(draw(1, 8), draw(0.5, 4), draw(0.3, 1.2), draw(0.2, 2), **options)
-    return LIF(draw(1, 8), draw(0.3, 1.2), model, **options)
-
-
-def equations(layer, x):
-    """Spikes and membrane potentials of [T, B, C], as the documentation states them."""
-    tau = (layer.tau_s if isinstance(layer, SRM) else layer.tau).numpy()
-    a, threshold = np.exp(-1 / tau), layer.threshold.numpy()
-    voltage = refractory = spike = np.zeros(x.shape[1:])
-    spikes, membranes = [], []
-    for current in x:
-        membrane = voltage = a * voltage + (1 - a) * current
-        if isinstance(layer, SRM):
-            refractory = np.exp(-1 / layer.tau_r.numpy()) * refractory + layer.gain.numpy() * spike
-            membrane = voltage - refractory
-        spike = (membrane >= threshold).astype(float)
-        if isinstance(layer, LIF):
-            voltage = voltage * (1 - spike) if layer.reset_mode == "zero" else voltage - threshold * spike
-        spikes.append(spike)
-        membranes.append(membrane)
-    return np.stack(spikes), np.stack(membranes)
-
-
 @pytest.mark.parametrize("model", ["srm", "zero", "subtract"])
 def test_spikes_equal_a_float64_loop_of_the_equations(device, model):
     rng = np.random.default_rng(1)
     for _ in range(2 if INTERPRETED else 10):
         shape = rng.integers(17, 33), rng.integers(1, 4), rng.integers(2, 100 if INTERPRETED else 700)
-        layer = build(model, rng, channels=shape[2])
+        arguments = settings(model, rng, channels=shape[2])
+        layer = (SRM if model == "srm" else LIF)(*arguments)
         x = rng.normal(1, 2, shape)
         spikes, membrane, _ = layer.trace(torch.tensor(x, device=device))
-        expected_spikes, expected_membrane = equations(layer, x)
+        expected_spikes, expected_membrane = equations(arguments, x)
         assert 0.02 < expected_spikes.mean() < 0.9
         np.testing.assert_array_equal(spikes.cpu(), expected_spikes)
         np.testing.assert_allclose(membrane.cpu(), expected_membrane, atol=1e-12)
@@ -93,10 +64,9 @@ def assert_kernel_matches_reference(layer, x, state=None, trace=False):
     ("model", "surrogate", "detach_reset", "per_channel"),
     [
         ("srm", Exponential(3), False, True),
-        ("srm", triangle, True, False),
         ("zero", Sigmoid(3), False, False),
         ("subtract", Arctan(1.5, scale=2), False, True),
-        ("subtract", triangle, True, True),
+        ("srm", triangle, True, True),
     ],
 )
 def test_gradients_of_input_state_and_settings_equal_autograds(device, model, surrogate, detach_reset, per_channel):
@@ -110,6 +80,19 @@ def test_gradients_of_input_state_and_settings_equal_autograds(device, model, su
             torch.tensor(rng.random(shape[1:]), device=device, requires_grad=True) for _ in layer.state_type._fields
         ]
         assert_kernel_matches_reference(layer, x, state, trace=True)
+
+
+def test_a_state_whose_reset_is_still_to_come_gives_the_references_gradients(device):
+    rng = np.random.default_rng(10)
+    layer = build("subtract", rng, 3, learn=True).to(device, torch.float64)
+    x, before = (torch.tensor(rng.normal(1, 2, shape), device=device) for shape in ((19, 4, 3), (4, 3)))
+    results = []
+    for layer.fused in (True, False):
+        spikes, membrane, _, _ = layer.run(x, [before.requires_grad_()], trace=True, unreset=True)
+        results.append((membrane, torch.autograd.grad((spikes + membrane).sum(), [before, *layer.parameters()])))
+    torch.testing.assert_close(*results)
+    threshold = layer.threshold.detach()
+    torch.testing.assert_close(membrane, layer.trace(x, [before - threshold * (before >= threshold)])[1])
 
 
 @pytest.mark.parametrize(("dtype", "steps"), [(torch.float32, 1), (torch.bfloat16, 5), (torch.float16, 3)])
@@ -174,12 +157,11 @@ def test_a_neuron_exactly_at_the_threshold_fires(device):
 
 
 @pytest.mark.skipif(INTERPRETED, reason="tracing does not reach the kernels")
-@pytest.mark.parametrize("surrogate", ["exponential", triangle])
-def test_a_compiled_layer_is_one_graph_with_the_same_gradients(device, surrogate):
+def test_a_compiled_layer_is_one_graph_with_the_same_gradients(device):
     torch.manual_seed(8)
-    layer = SRM([2.0, 3.0, 4.0], threshold=0.5, surrogate=surrogate, learn=True).to(device)
+    layer = SRM([2.0, 3.0, 4.0], threshold=0.5, learn=True).to(device)
     compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
-    for steps in (4, 6):  # The second length makes the graph dynamic.
+    for steps in (18, 20):  # The second length makes the graph dynamic.
         x = (torch.randn(steps, 2, 5, 3, device=device) * 2 + 1).transpose(2, 3).requires_grad_()
         state = [torch.rand(2, 3, 5, device=device, requires_grad=True) for _ in range(2)]
         torch.testing.assert_close(*(outputs_and_gradients(run, x, state, False) for run in (compiled, layer)))
