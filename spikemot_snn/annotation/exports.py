@@ -26,12 +26,12 @@ class SequenceFiles:
 
     def __init__(self, folder: Path, labels: Labels, times: Times) -> None:
         self._folder, self._labels, self._times = folder, labels, times
-        self._lines: dict[int, tuple[str, str]] = {}
+        self._lines: dict[int, tuple[bytes, bytes]] = {}
         self._format(labels.frames())
         self.set_aside = [
             path.rename(path.with_name(f"{name}.{path.stat().st_mtime_ns}.bak"))
             for name, text in self._texts().items()
-            if (path := folder / name).exists() and path.read_bytes() != text
+            if (path := folder / name).exists() and path.read_bytes() != b"".join(text)
         ]
         """Copies of files that differed from the labels: somebody may have edited them since the last session."""
         self.update([])
@@ -43,8 +43,8 @@ class SequenceFiles:
     def update(self, frames: Iterable[int]) -> None:
         self._format(frames)
         for name, text in self._texts().items():
-            with atomic_path(self._folder / name) as scratch:
-                scratch.write_bytes(text)
+            with atomic_path(self._folder / name) as scratch, scratch.open("wb", buffering=1 << 18) as file:
+                file.writelines(text)
 
     def _format(self, frames: Iterable[int]) -> None:
         for frame in frames:
@@ -54,13 +54,13 @@ class SequenceFiles:
                 for label in _exported(self._labels, frame)
             ]
             if rows or frame in self._labels.seen:
-                self._lines[frame] = f"{t}\n", "".join(rows)
+                self._lines[frame] = b"%d\n" % t, "".join(rows).encode()
             else:
                 self._lines.pop(frame, None)
 
-    def _texts(self) -> dict[str, bytes]:
+    def _texts(self) -> dict[str, list[bytes]]:
         lines = [self._lines[frame] for frame in self.frames()]
-        return {name: "".join([line[n] for line in lines]).encode() for n, name in enumerate(("times.txt", "gt.txt"))}
+        return {name: [line[n] for line in lines] for n, name in enumerate(("times.txt", "gt.txt"))}
 
 
 def write_cvat(file: Path | IO[bytes], labels: Labels, times: Times, pictures: Iterable[bytes] = ()) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spikemot_snn.annotation import sources
-from spikemot_snn.annotation.camera import open_camera, store_frames
+from spikemot_snn.annotation.camera import discard_frames, store_frames, stored_camera
 from spikemot_snn.annotation.detecting import Detection
 from spikemot_snn.annotation.journal import Journal
 from spikemot_snn.annotation.project import Project
@@ -24,7 +24,7 @@ from spikemot_snn.events.frames import Frames
 from spikemot_snn.events.options import ReadOptions
 from spikemot_snn.files import PathLike
 
-_DATABASE, _PROPOSALS, _FRAMES = "annotation.sqlite", "proposals.txt", "frames.zip"
+_DATABASE, _PROPOSALS, _FRAMES = "annotation.sqlite", "proposals.txt", "frames"
 _SETTINGS, _DETECTOR = ("settings", 0), ("detector", 0)
 
 
@@ -77,13 +77,13 @@ def open_project(
             journal.record({_DETECTOR: proposals.fingerprint() if isinstance(proposals, Detection) else None}, None)
         recording = _place_recording(recording, home)
         kept = read_boxes(home / _PROPOSALS) if (home / _PROPOSALS).exists() else make_boxes(0, 0, [])
-        with open_camera(home / _FRAMES) as camera:
-            project = Project(settings["name"], recording, home, journal, Proposals(kept, clock), clock, camera)
-            project.picture(0)  # a format without an index builds one now, not at the first key
-            try:
-                yield project
-            finally:
-                project.lock.acquire(timeout=10)  # lets an edit in another thread finish
+        camera = stored_camera(home / _FRAMES)
+        project = Project(settings["name"], recording, home, journal, Proposals(kept, clock), clock, camera)
+        project.picture(0)  # a format without an index builds one now, not at the first key
+        try:
+            yield project
+        finally:
+            project.lock.acquire(timeout=10)  # lets an edit in another thread finish
 
 
 @contextmanager
@@ -98,7 +98,7 @@ def _journal_in(home: Path) -> Iterator[Journal]:
         journal.close()
         if not journal.items:
             (home / _DATABASE).unlink()
-            (home / _FRAMES).unlink(missing_ok=True)
+            discard_frames(home / _FRAMES)
             if is_new and not any(home.iterdir()):
                 home.rmdir()
 
@@ -131,7 +131,7 @@ def _check_same(
     home: Path, settings: dict[str, Any], recording: Recording, labels: Boxes | None, *, same_times: bool
 ) -> None:
     is_own_copy = recording.path.resolve().parent == home.resolve() and recording.path.stem == "events"
-    if not is_own_copy and _identity(recording) != settings["recording"]:
+    if (_needs_options(recording) or not is_own_copy) and _identity(recording) != settings["recording"]:
         raise InputError(f"{home} holds the labels of another recording, or one read otherwise; choose another --out")
     if not same_times:
         raise InputError(f"{home} was started with other times; leave out --every and --at, or choose another --out")
@@ -144,7 +144,7 @@ def _check_unused(home: Path, recording: Recording | None) -> Recording:
         raise InputError(f"{home} is not an annotation project; start one with: spikemot annotate EVENTS --out DIR")
     if home.exists() and not home.is_dir():
         raise InputError(f"{home} is a file, and a project needs a folder")
-    for name in ("gt.txt", "times.txt", _PROPOSALS, *(() if (home / _DATABASE).exists() else (_FRAMES,))):
+    for name in ("gt.txt", "times.txt", _PROPOSALS):
         if (home / name).exists():
             advice = ", and pass the file as --labels to carry on from it" if name == "gt.txt" else ""
             raise InputError(f"{home / name} would be overwritten; choose another --out{advice}")

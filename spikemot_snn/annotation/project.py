@@ -76,6 +76,10 @@ class Project:
             raise InputError(f"there is no frame {frame!r}")
         return int(self.times[frame])
 
+    def unfinished_frames(self) -> list[int]:
+        """Labelled frames with an open proposal. If that is an object, training would take it for background."""
+        return sorted({*self.files.frames()} & {*self.proposals.open_frames().tolist()})
+
     def picture(self, frame: int, exposure_us: int = EXPOSURE_US, suffix: str = ".png") -> bytes:
         """An image file of the events around a frame. Centred, so that a box drawn on it is neither early nor late."""
         start = self.time(frame) - exposure_us // 2

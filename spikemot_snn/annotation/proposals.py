@@ -17,11 +17,10 @@ _SAME_OBJECT_IOU = 0.4
 _REACH = 0.6  # of a box's diagonal: the farthest that it may move from one frame to the next
 
 
-def _reachable_distance(earlier: ArrayLike, later: ArrayLike) -> NDArray[np.float64]:
-    """The Hausdorff distance, or infinity out of reach."""
+def _distance(earlier: ArrayLike, later: ArrayLike) -> NDArray[np.float64]:
+    """The Hausdorff distance in diagonals of the earlier box, so that near objects do not outweigh far ones."""
     sizes = np.asarray(earlier, np.float64).reshape(-1, 4)[:, 2:]
-    distance = hausdorff(earlier, later)
-    return np.where(distance <= _REACH * np.hypot(*sizes.T)[:, None], distance, np.inf)
+    return np.asarray(hausdorff(earlier, later) / np.hypot(*sizes.T).clip(min=1)[:, None], np.float64)
 
 
 def link(rows: Boxes) -> Boxes:
@@ -31,8 +30,7 @@ def link(rows: Boxes) -> Boxes:
     ends, chains = linked[:0], 0
     for frame in rows_at(linked, np.unique(linked["t"])):
         ends = ends[frame["t"][0] - ends["t"] <= longest_gap]
-        distance = _reachable_distance(ltwh(ends), ltwh(frame))
-        old, new = assign(distance, distance[np.isfinite(distance)].max(initial=0) + 1)
+        old, new = assign(_distance(ltwh(ends), ltwh(frame)), _REACH)
         frame["id"] = -1
         frame["id"][new] = ends["id"][old]
         fresh = np.flatnonzero(frame["id"] < 0)
@@ -114,9 +112,9 @@ class Proposals:
             order = np.lexsort((-rows["score"], ~is_open))
             return order, is_open[order], np.zeros(len(rows), bool)
         chained = np.isin(rows["id"], self.at(anchor.frame)["id"][self.taken(anchor.frame, [anchor])])
-        plausible = (chained | np.isfinite(_reachable_distance(anchor.box, ltwh(rows))[0])) & is_open
-        order = np.lexsort((hausdorff(anchor.box, ltwh(rows))[0], ~chained, ~is_open))
-        return order, plausible[order], chained[order]
+        distance = _distance(anchor.box, ltwh(rows))[0]
+        order = np.lexsort((distance, ~chained, ~is_open))
+        return order, ((chained | (distance <= _REACH)) & is_open)[order], chained[order]
 
     def _span(self, frame: int) -> slice:
         return slice(*self._frames.searchsorted([frame, frame + 1]))

@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> None:
         proposals = read_boxes(args.proposals, times=numbered)
     elif args.no_proposals:
         proposals = make_boxes(0, -1, [])
-    elif args.export:
+    elif args.export and not (args.weights or args.detector):
         proposals = None
     labels = read_boxes(args.labels, times=numbered) if args.labels else None
     # Data sets call every recording `events`, so its folder gives the name.
@@ -77,6 +77,9 @@ def run(args: argparse.Namespace) -> None:
             _serve(project, args.port, browse=not args.no_browser)
         tracks = len(project.labels.tracks)
         print(f"boxes: {len(project.labels):,}, tracks: {tracks:,}, in {args.export or folder / 'gt.txt'}")
+        if unfinished := project.unfinished_frames():
+            count, first = len(unfinished), unfinished[0] + 1
+            print(f"labelled frames with proposals left: {count:,}, from frame {first}; finish them before training")
 
 
 def _serve(project: "Project", port: int, browse: bool) -> None:

@@ -44,6 +44,8 @@ def test_only_confirmed_proposals_are_labels(project):
     project.edit("dismiss", 0, chain=2)
     assert boxes(project) == {(n, 1): (*car(n), 0) for n in range(2, 8)}
     assert np.loadtxt(project.folder / "times.txt").tolist() == TIMES[2:8].tolist()
+    project.edit("confirm_chain", 4, chain=1, class_number=1)
+    assert project.unfinished_frames() == [2, 3, *range(18, FRAMES)]
 
 
 def test_a_chain_is_confirmed_only_as_far_as_another_track_s_label(project):

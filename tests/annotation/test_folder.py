@@ -10,13 +10,14 @@ import pytest
 
 from spikemot_snn.annotation import Detection, open_project
 from spikemot_snn.annotation.labels import Track
-from spikemot_snn.boxes import ltwh, make_boxes, read_boxes, write_boxes
+from spikemot_snn.boxes import hausdorff, ltwh, make_boxes, read_boxes, write_boxes
 from spikemot_snn.cli import main
 from spikemot_snn.datasets import find_sequences
 from spikemot_snn.errors import InputError
 from spikemot_snn.evaluation import evaluate_dataset
 from spikemot_snn.events import Events, open_recording, write_events
 from spikemot_snn.events.frames import ImageFrames
+from spikemot_snn.fusion import FrameSource
 
 from .clip import FRAMES, SIZE, TIMES, car, detections, table, truth, walker
 
@@ -68,6 +69,16 @@ def test_camera_frames_set_the_times_and_stay_with_the_project(folder, recording
         path.unlink()
     with open_project(folder) as project:
         assert [grey_level(project, n) for n in (19, 0, 3)] == [190, 0, 30]
+        shared = {t_us: round(image.mean()) for t_us, image in FrameSource().open(project.recording)}
+    assert shared == {t_us: 10 * n for n, t_us in enumerate(frames.times[::2])}
+
+
+def test_a_folder_s_own_frames_are_never_replaced(folder, recording):
+    (folder / "frames").mkdir(parents=True)
+    frames = grey_frames(folder / "frames", TIMES[:2])
+    with pytest.raises(InputError, match="would be overwritten"), open_project(folder, recording, frames=frames):
+        pass
+    assert sorted(folder.rglob("*")) == [folder / "frames", *frames.paths]
 
 
 def test_a_frame_shows_the_nearest_camera_picture_or_none(folder, recording, tmp_path):
@@ -95,6 +106,22 @@ def test_the_detector_sees_each_frame_s_own_events_and_runs_once(folder, recordi
         (tmp_path / "detector.safetensors").write_bytes(weights or b"")
         with open_project(folder, proposals=Detection(weights and tmp_path)):
             assert len(runs) == expected
+
+
+def test_the_shipped_detector_proposes_what_it_would_tell_the_tracker(data, monkeypatch):
+    from spikemot_snn import Tracker
+
+    traffic, told = open_recording(data / "events/traffic/events.npz"), {}
+    with Tracker.pretrained(traffic.sensor_size, device="cpu") as tracker:
+        monkeypatch.setattr(tracker.associator, "associate", told.__setitem__)
+        tracker.update(traffic.window(0, traffic.start_us + 400_000))
+    times = np.array(sorted(told)[-2:])
+    proposed = Detection(device="cpu")(traffic, times)
+    for t_us in times:
+        # The network's rounding may move a box by a fraction of a pixel, and a score across the threshold.
+        same = hausdorff(ltwh(proposed[proposed["t"] == t_us]), ltwh(told[t_us])) < 0.5
+        sure = told[t_us]["score"] > 0.3
+        assert sure.any() and same[:, sure].any(axis=0).all() and same.any(axis=1).all()
 
 
 def test_new_proposals_keep_the_labels_and_forget_dismissals(folder, recording):

@@ -14,7 +14,7 @@ let pending = null; // a box that is on its way to the server
 function placement() {
   const [width, height] = state.project.size;
   const scale = camera.zoom * Math.min((canvas.clientWidth - 16) / width, (canvas.clientHeight - 8) / height);
-  const [x, y] = camera.centre ?? [width / 2, height / 2];
+  const [x, y] = centre();
   return { scale, left: canvas.clientWidth / 2 - x * scale, top: canvas.clientHeight / 2 - y * scale };
 }
 
@@ -32,10 +32,14 @@ function drawBox(context, box, { stroke, text, width = 1.5, dash = [], grips = f
   for (const [across, down] of grips ? [[0, 0], [w, 0], [0, h], [w, h]] : []) {
     context.fillRect(x + across - 3.5, y + down - 3.5, 7, 7);
   }
-  if (!text) return;
-  const bottom = Math.max(y - (grips ? 5 : 0), 17);
+  const inView = x < canvas.clientWidth && x + w > 0 && y + h > 0;
+  if (text && inView) drawTag(context, text, x - width / 2, Math.max(y - (grips ? 5 : 0), 17), stroke);
+}
+
+function drawTag(context, text, left, bottom, paper) {
   const room = context.measureText(text).width + 10;
-  const start = Math.min(x - width / 2, Math.max(canvas.clientWidth, x) - room);
+  const start = clamp(left, 0, canvas.clientWidth - room);
+  context.fillStyle = paper;
   context.fillRect(start, bottom - 17, room, 17);
   context.fillStyle = "#0b0d11";
   context.fillText(text, start + 5, bottom - 4);
@@ -47,7 +51,23 @@ function choiceText(choice) {
   return `${name}? ${Math.round(100 * choice.score)}%`;
 }
 
+// Zoomed in, the picture goes after the box that is being asked about. Only when that changes, so that it can be panned.
+let lastActive;
+function keepActiveInView() {
+  const active = activeBox();
+  if (active === lastActive) return;
+  lastActive = active;
+  if (!active || camera.zoom === 1) return;
+  const { scale } = placement();
+  const halves = [canvas.clientWidth / 2 / scale, canvas.clientHeight / 2 / scale];
+  const middle = [0, 1].map((axis) => active.box[axis] + active.box[axis + 2] / 2);
+  // A box larger than the window only has to reach it.
+  const slack = (axis) => (active.box[axis + 2] < 2 * halves[axis] ? -1 : 1) * (active.box[axis + 2] / 2) + halves[axis];
+  if (middle.some((value, axis) => Math.abs(value - centre()[axis]) > slack(axis))) aimCamera(camera.zoom, middle);
+}
+
 export function drawStage() {
+  keepActiveInView();
   const { context } = prepare(canvas);
   const { scale, left, top } = placement();
   const [width, height] = state.project.size.map((side) => side * scale);
@@ -61,8 +81,7 @@ export function drawStage() {
   Object.assign(context, { globalCompositeOperation: "source-over", globalAlpha: 1, strokeStyle: "#2e3542" });
   context.strokeRect(left, top, width, height);
   const remarks = [state.pictures.camera === null && "No camera frame here", state.alone && "Other boxes are hidden (H)"];
-  context.fillStyle = "#ffd257";
-  context.fillText(remarks.filter(Boolean).join("  ·  "), Math.max(left, 0) + 8, 22);
+  if (remarks.some(Boolean)) drawTag(context, remarks.filter(Boolean).join("  ·  "), Math.max(left, 0), 21, "#aab3c4");
 
   const held = drag?.box ?? pending;
   const active = activeBox();
@@ -128,11 +147,10 @@ async function click([x, y]) {
   }
 }
 
-function moveCamera(zoom, centre) {
+function aimCamera(zoom, centre) {
   // The picture's edge stops at the window's.
   const limit = (value, side) => clamp(value, side / 2 / zoom, side - side / 2 / zoom);
   Object.assign(camera, { zoom, centre: centre.map((value, axis) => limit(value, state.project.size[axis])) });
-  drawStage();
 }
 
 const centre = () => camera.centre ?? state.project.size.map((side) => side / 2);
@@ -151,7 +169,8 @@ export function watchStage() {
       const grip = event.shiftKey ? null : gripAt(point);
       canvas.style.cursor = grip === null ? "crosshair" : grip ? `${CURSORS[grip]}-resize` : "move";
     } else if (drag.pans) {
-      moveCamera(camera.zoom, centre().map((value, axis) => value + drag.start[axis] - point[axis]));
+      aimCamera(camera.zoom, centre().map((value, axis) => value + drag.start[axis] - point[axis]));
+      drawStage();
     } else if (drag.box || Math.hypot(point[0] - drag.start[0], point[1] - drag.start[1]) * placement().scale > 3) {
       drag.box = dragged(point);
       drawStage();
@@ -178,6 +197,7 @@ export function watchStage() {
     event.preventDefault();
     const zoom = clamp(camera.zoom * Math.exp(-event.deltaY / 500), 1, 16);
     const point = toSensor(event);
-    moveCamera(zoom, centre().map((value, axis) => point[axis] + ((value - point[axis]) * camera.zoom) / zoom));
+    aimCamera(zoom, centre().map((value, axis) => point[axis] + ((value - point[axis]) * camera.zoom) / zoom));
+    drawStage();
   });
 }

@@ -74,15 +74,15 @@ export function drawTimeline() {
       if (n) span(track.runs[n - 1][1] + 1, a - 1, top + size / 2 - 0.5, 1);
     });
     context.globalAlpha = 1;
+    context.fillStyle = "#ffd257";
+    for (const finding of state.mode === "review" ? track.findings : []) {
+      span(finding.first, finding.last, top, size);
+    }
     context.fillStyle = "#0b0d11";
     const name = trackName(track.id);
     const [room, start] = [context.measureText(name).width, (frame) => Math.max(x(frame), 0) + 4];
     const roomy = pitch > 12 && track.runs.find(([a, b]) => start(a) + room < x(b + 1));
     if (roomy) context.fillText(name, start(roomy[0]), top + size / 2 + 4);
-    context.fillStyle = "#ff3b3b";
-    for (const finding of state.mode === "review" ? track.findings : []) {
-      span(finding.first, finding.last, top + size - 4, 4);
-    }
   }
   context.fillStyle = "#ffffff30";
   span(state.view.frame, state.view.frame, STRIP + 4, height);
