@@ -9,7 +9,8 @@ from spikemot_snn.annotation.edits import MAX_CLASS
 from spikemot_snn.annotation.journal import Changes
 from spikemot_snn.annotation.labels import Label, Track
 from spikemot_snn.annotation.proposals import link
-from spikemot_snn.boxes import Boxes, ltwh, make_boxes
+from spikemot_snn.boxes import Boxes, ltwh
+from spikemot_snn.boxes.clipping import inside
 from spikemot_snn.boxes.sampling import TICK_US, Times, report_step, sample_boxes, steady_frames, typical_step
 from spikemot_snn.errors import InputError
 from spikemot_snn.events import Recording
@@ -98,11 +99,10 @@ def linked_proposals(rows: Boxes, times: Times, sensor_size: tuple[int, int]) ->
     near = sample_boxes(rows, times + hold // 2, hold)
     if len(rows) and not len(near):
         raise InputError(f"no proposal is near a frame: they start at {rows['t'][0]} µs, and frames at {times[0]} µs")
-    corners, sizes = np.hsplit(ltwh(near), 2)
-    low, high = corners.clip(0, sensor_size), (corners + sizes).clip(0, sensor_size)
-    classes = near["class"].clip(0, MAX_CLASS)
-    cut = make_boxes(near["t"] - hold // 2, near["id"], np.hstack([low, high - low]), classes, near["score"])
-    cut = cut[(high - low >= 1).all(axis=1)]
+    cut = inside(near, sensor_size)
+    cut = cut[(cut["width"] >= 1) & (cut["height"] >= 1)]
+    cut["t"] -= hold // 2
+    cut["class"] = cut["class"].clip(0, MAX_CLASS)
     if len(near) and not len(cut):
         raise InputError("no proposal covers a whole pixel of the picture; boxes are in pixels, not fractions")
     are_tracks = (cut["id"] >= 0).all() and report_step(cut) and len(np.unique(cut[["t", "id"]])) == len(cut)

@@ -22,7 +22,8 @@ def browser():
 
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if chromium is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH")
+        required = os.environ.get("CI") or os.environ.get("SPIKEMOT_BROWSER_TESTS")
+        (pytest.fail if required else pytest.skip)("Chromium is not on the PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 
@@ -104,11 +105,12 @@ def test_a_clip_is_labelled_reloaded_and_fine_tuned_on(project, visit, tmp_path)
     assert drawn.pop((1, 3)) == pytest.approx((90, 75, 50, 19, 2), abs=0.6)
     assert drawn == expected
 
-    before = [person.reads(part) for part in ("tracks", "followed", "time")]
+    before = [person.reads(part) for part in ("followed", "time")]
     person.page.reload()
     person.wait()
-    assert [person.reads(part) for part in ("tracks", "followed", "time")] == before
-    assert before[0].split("\n")[:4] == ["car 1", "14 boxes", "pedestrian 2", "24 boxes"]
+    assert [person.reads(part) for part in ("followed", "time")] == before
+    rows = person.page.locator("#tracks button").all_text_contents()  # which, unlike inner text, needs no paint
+    assert rows == ["car 1" + "14 boxes", "pedestrian 2" + "24 boxes", "bicycle 3" + "1 box"]
     person.press(*["Control+z"] * 4)
     assert table(labels) == expected
 
