@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from spikemot_snn.boxes import CLASS_NAMES, Boxes, make_boxes
+from spikemot_snn.boxes.clipping import inside
 from spikemot_snn.detection.base import FrameDetector
 from spikemot_snn.detection.frames import ENCODERS
 from spikemot_snn.errors import InputError
@@ -66,6 +67,7 @@ class YoloDetector(FrameDetector):
 
     def __init__(self, path: Path, sensor_size: tuple[int, int], slice_us: int, device: torch.device) -> None:
         tensors, settings = load_weights(path, DetectorSettings)
+        self._size = sensor_size
         self._scale = pool = pool_for(sensor_size, settings.grid)
         super().__init__(settings.encoding, slice_us, pool)
         blank, self.threaded = ENCODERS[settings.encoding].blank, device.type == "cpu"
@@ -78,7 +80,7 @@ class YoloDetector(FrameDetector):
         self._run = compile_yolo(path, build, blank, (-(-sensor_size[0] // pool), -(-sensor_size[1] // pool)), device)
 
     def find(self, frame: Tensor) -> Boxes:
-        return decode(self._run(frame), self._scale)
+        return inside(decode(self._run(frame), self._scale), self._size)
 
 
 def ultralytics_function(path: PathLike, device: torch.device) -> Callable[[NDArray[np.uint8]], Boxes]:

@@ -1,5 +1,6 @@
 """SpikeMOT's way of keeping identities: a Siamese estimator moves the tracks, and detections correct them."""
 
+from collections import deque
 from typing import Protocol
 
 import numpy as np
@@ -7,9 +8,11 @@ import torch
 from torch import Tensor
 
 from spikemot_snn.boxes import Boxes, iou, ltwh, make_boxes
-from spikemot_snn.boxes.clipping import inside
+from spikemot_snn.boxes.clipping import inside, overhangs
+from spikemot_snn.models.settings import pool_for
+from spikemot_snn.tracking.background import Background
 from spikemot_snn.tracking.estimator import Estimator, Floats
-from spikemot_snn.tracking.filter import BOX, BoxFilter, Indices
+from spikemot_snn.tracking.filter import BOX, SPEED, BoxFilter, Indices
 from spikemot_snn.tracking.matcher import match
 from spikemot_snn.tracking.settings import TrackSettings
 from spikemot_snn.tracking.tracks import Tracks, centred, cornered
@@ -52,64 +55,94 @@ class SiameseAssociator:
 
     def __init__(self, estimator: Estimator | None, sensor_size: tuple[int, int], settings: TrackSettings) -> None:
         self._estimator, self._size, self._settings = estimator, sensor_size, settings
-        self.pool, self.slice_us = (estimator.pool, estimator.slice_us) if estimator else (1, 10_000)
+        self.pool, self.slice_us = (
+            (estimator.pool, estimator.slice_us) if estimator else (pool_for(sensor_size, 432), 10_000)
+        )
         self.forget_us, self.light = settings.forget_us, estimator is None or estimator.light
         self.delay_us = estimator.delay_us if estimator else 0
         self.reset()
 
     def reset(self) -> None:
         self._tracks, self._filter = Tracks(), BoxFilter(self._settings.filter)
-        self._t_us = self._view_us = self._searched_us = self._slices = self._identities = 0
-        self._asleep = True
+        self._t_us = self._slice_end_us = self._detected_us = self._slices = self._identities = 0
+        self._asleep, self._overhang, self._urge = True, False, 0.0
+        self._forget_events()
+
+    def _forget_events(self) -> None:
+        self._background, self._slices, self._spent = Background(self._size, self.pool, self.slice_us), 0, 0.0
+        self._pans = deque([np.zeros(2)], maxlen=self.delay_us // self.slice_us + 1)
+        if self._estimator:
+            self._estimator.reset()
 
     def close(self) -> None:
         if self._estimator:
             self._estimator.close()
 
     def observe(self, t_us: int, counts: Tensor | None) -> None:
-        estimator, records = self._estimator, self._tracks.records
-        self._tracks.keep(t_us - records["seen_us"] <= self._settings.forget_us)
+        tracks, estimator, settings = self._tracks, self._estimator, self._settings
+        tracks.keep(t_us - tracks.records["seen_us"] <= settings.forget_us)
         self._advance(t_us)
-        if estimator is None:
-            return
-        if self._asleep != (counts is None):
-            self._asleep, self._slices, self._searched_us = counts is None, 0, t_us - estimator.slice_us
-            estimator.reset()
+        self._slice_end_us = t_us
         if counts is None:
-            self._tracks.records["confidence"] = 0
+            if not self._asleep:
+                self._forget_events()
+            self._asleep, tracks.records["confidence"] = True, 0
             return
-        estimator.observe(counts)
-        self._view_us, self._slices = t_us - estimator.delay_us, self._slices + 1
-        if self._slices % self._settings.estimate_every == 0:
-            self._follow(estimator, (t_us - self._searched_us) * 1e-6)
-            self._searched_us = t_us
+        self._asleep, self._slices = False, self._slices + 1
+        shift = self._background.observe(counts.numpy(), tracks.states[self._fresh(), BOX]) * settings.camera
+        # A slice's events show where things were at its middle, so half a step is added ahead.
+        self._filter.pan(tracks.states, 1.5 * shift - 0.5 * self._pans[-1] - self._pans[-1] * self._spent)
+        self._pans.append(shift)
+        self._spent = 0.0
+        if estimator:
+            estimator.observe(counts)
+            if self._slices % settings.estimate_every == 0:
+                self._follow(estimator)
 
     def _advance(self, t_us: int) -> None:
         if t_us > self._t_us:
             self._filter.predict(self._tracks.states, (t_us - self._t_us) * 1e-6)
         self._t_us = t_us
 
+    def _part_of_slice(self, t_us: int) -> float:
+        """How much of the next slice has passed. Until it ends, the camera is taken to move as in the last one."""
+        return min((t_us - self._slice_end_us) / self.slice_us, 1)
+
+    def _fresh(self) -> Indices:
+        """The tracks that were detected lately or are still in the estimator's grip."""
+        records, settings = self._tracks.records, self._settings
+        recent = (records["misses"] == 0) | (self._t_us - records["missed_us"] <= settings.coast_us)
+        return np.flatnonzero(recent | (records["confidence"] >= settings.confirm))
+
     def _lag(self, chosen: Indices) -> Floats:
         """How far the chosen tracks have moved since the moment that the estimator sees."""
-        states, dt = self._tracks.states[chosen], 0 if self._asleep else (self._view_us - self._t_us) * 1e-6
-        lag: Floats = states[:, BOX] - self._filter.ahead(states, dt)
-        lag[:, 2:] = 0
+        dt = (self._t_us - self._slice_end_us + self.delay_us) * 1e-6
+        lag = np.zeros((len(chosen), 4))
+        if dt and not self._asleep:
+            lag[:, :2] = (
+                self._tracks.states[chosen, SPEED, :2] * dt + sum(list(self._pans)[1:]) + self._spent * self._pans[-1]
+            )
         return lag
 
-    def _follow(self, estimator: Estimator, dt: float) -> None:
-        """Search for the tracks that were detected lately or are still in the estimator's grip."""
-        tracks, records, settings = self._tracks, self._tracks.records, self._settings
-        missing = np.where(records["misses"] > 0, self._t_us - records["missed_us"], 0)
-        chosen = np.flatnonzero((missing <= settings.coast_us) | (records["confidence"] >= settings.confirm))
+    def _follow(self, estimator: Estimator) -> None:
+        """Search for the fresh tracks, or for those of them that have waited longest."""
+        tracks, records, chosen = self._tracks, self._tracks.records, self._fresh()
+        chosen = chosen[np.argsort(records["searched_us"][chosen], kind="stable")[: self._settings.max_searches]]
         if not len(chosen):
             return
         lag = self._lag(chosen)
         boxes, spread, confidence = estimator.locate(tracks.templates[chosen], tracks.states[chosen, BOX] - lag)
-        self._filter.follow(tracks.states, chosen, boxes + lag, spread / np.maximum(confidence, 0.05)[:, None], dt)
-        records["confidence"][chosen] += min(dt / 0.06, 1) * (confidence - records["confidence"][chosen])
+        self._filter.follow(tracks.states, chosen, boxes + lag, spread / np.maximum(confidence, 0.05)[:, None])
+        share = np.minimum((self._t_us - records["searched_us"][chosen]) / 60_000, 0.6)
+        records["confidence"][chosen] += share * (confidence - records["confidence"][chosen])
+        records["searched_us"][chosen] = self._t_us
 
     def associate(self, t_us: int, detections: Boxes) -> None:
         self._advance(t_us)
+        spent = self._part_of_slice(t_us)
+        self._filter.pan(self._tracks.states, (spent - self._spent) * self._pans[-1])
+        self._spent, self._detected_us = spent, t_us
+        self._overhang |= overhangs(detections, self._size)
         tracks, settings, estimator = self._tracks, self._settings, self._estimator
         boxes, scores = centred(ltwh(detections)), detections["score"].astype(float)
 
@@ -191,7 +224,10 @@ class SiameseAssociator:
         chosen = self._reported(t_us)
         records = self._tracks.records[chosen]
         whole = cornered(self._filter.ahead(self._tracks.states[chosen], (t_us - self._t_us) * 1e-6))
-        return inside(make_boxes(t_us, records["id"], whole, records["class"], records["quality"]), self._size)
+        whole[:, :2] += (self._part_of_slice(t_us) - self._spent) * self._pans[-1]
+        return inside(
+            make_boxes(t_us, records["id"], whole, records["class"], records["quality"]), self._size, not self._overhang
+        )
 
     def unsure(self, t_us: int) -> bool:
         return True

@@ -18,7 +18,6 @@ BOX, SPEED, VARIANCE, COVARIANCE, SPEED_VARIANCE, ANCHOR = range(6)
 Indices = NDArray[np.intp]
 
 _MIN_SIDE = 2.0
-_CAMERA_MEMORY, _CAMERA_FADE = 0.4, 0.12
 
 
 @kernel
@@ -33,13 +32,13 @@ def scales(boxes: Floats) -> Floats:
 
 
 @kernel
-def _predict(states: Floats, dt: float, shift: Floats, noise: Floats, jitter: float, drift: float, keep: float) -> None:
+def _predict(states: Floats, dt: float, noise: Floats, jitter: float, drift: float, keep: float) -> None:
     lengths = scales(states[:, BOX].copy())
     for track, state in enumerate(states):
         for axis in range(4):
             square = lengths[track, axis] ** 2
             q = noise[axis] ** 2 * square * dt
-            state[BOX, axis] += state[SPEED, axis] * dt + shift[axis]
+            state[BOX, axis] += state[SPEED, axis] * dt
             state[VARIANCE, axis] += dt * (2 * state[COVARIANCE, axis] + dt * (state[SPEED_VARIANCE, axis] + q / 3))
             state[VARIANCE, axis] += jitter**2 * square * dt
             state[COVARIANCE, axis] = keep * (state[COVARIANCE, axis] + dt * (state[SPEED_VARIANCE, axis] + q / 2))
@@ -67,34 +66,13 @@ def _correct(states: Floats, chosen: Indices, boxes: Floats, variances: Floats, 
         state[BOX, 2:] = np.maximum(state[BOX, 2:], _MIN_SIDE)
 
 
-@kernel
-def _consensus(surprises: Floats, variances: Floats, activity: float, blend: float) -> tuple[float, float]:
-    """The shift common to all tracks along one axis, and the running variance of such shifts.
-
-    That variance is the mean product of different tracks' surprises, which is zero before a fixed camera.
-    """
-    weights = 1 / (variances + surprises**2 / 8 + activity)
-    total, moment = weights.sum(), (weights * surprises).sum()
-    pairs = total**2 - (weights**2).sum()
-    if pairs > 0.1 * total**2:
-        activity += blend * ((moment**2 - ((weights * surprises) ** 2).sum()) / pairs - activity)
-    if activity <= 0:
-        return 0.0, 0.0
-    shift = 0.0
-    for _ in range(3):
-        weights = 1 / (variances + (surprises - shift) ** 2 / 4)
-        shift = (weights * surprises).sum() / (weights.sum() + 1 / activity)
-    return shift, activity
-
-
 class BoxFilter:
-    """Moves `[N, 6, 4]` states in place. Its own state is the camera's motion."""
+    """Moves `[N, 6, 4]` states in place. Speeds are against the background."""
 
     def __init__(self, settings: FilterSettings) -> None:
         self._settings = settings
         self._noise = np.repeat([settings.acceleration, settings.growth], 2).astype(float)
         self._trust = settings.estimate_noise * np.repeat([1.0, settings.size_noise], 2)
-        self.camera_speed, self._camera_activity = np.zeros(4), [0.0, 0.0]
 
     def start(self, boxes: Floats) -> Floats:
         """States for new objects."""
@@ -105,27 +83,23 @@ class BoxFilter:
 
     def predict(self, states: Floats, dt: float) -> None:
         """Go forward by `dt` seconds."""
-        settings, fade = self._settings, math.exp(-dt / _CAMERA_FADE)
-        shift = self.camera_speed * _CAMERA_FADE * (1 - fade)
-        _predict(states, dt, shift, self._noise, settings.jitter, settings.drift, math.exp(-dt / settings.damping))
-        self.camera_speed *= fade
+        settings = self._settings
+        _predict(states, dt, self._noise, settings.jitter, settings.drift, math.exp(-dt / settings.damping))
+
+    def pan(self, states: Floats, shift: Floats) -> None:
+        """Move every box with the background."""
+        states[:, BOX, :2] += shift
+        states[:, VARIANCE, :2] += self._settings.camera_noise**2 * (shift @ shift)
 
     def ahead(self, states: Floats, dt: float) -> Floats:
         """The boxes a moment from now, or a moment ago."""
-        boxes: Floats = states[:, BOX] + (states[:, SPEED] + self.camera_speed) * dt
+        boxes: Floats = states[:, BOX] + states[:, SPEED] * dt
         boxes[:, 2:] = np.maximum(boxes[:, 2:], _MIN_SIDE)
         return boxes
 
-    def follow(self, states: Floats, chosen: Indices, boxes: Floats, spread: Floats, dt: float) -> None:
-        """Take in the Siamese estimates of the chosen tracks, `dt` seconds after the last ones."""
-        variances = (spread * self._trust) ** 2
-        for axis in (0, 1) if self._settings.camera else ():
-            surprises, doubt = boxes[:, axis] - states[chosen, BOX, axis], 2 * spread[:, axis] ** 2
-            shift, activity = _consensus(surprises, doubt, self._camera_activity[axis], min(dt / _CAMERA_MEMORY, 1))
-            states[:, BOX, axis] += shift
-            self.camera_speed[axis] += 0.5 * shift / dt
-            self._camera_activity[axis] = activity
-        _correct(states, chosen, boxes, variances, False)
+    def follow(self, states: Floats, chosen: Indices, boxes: Floats, spread: Floats) -> None:
+        """Take in the Siamese estimates of the chosen tracks."""
+        _correct(states, chosen, boxes, (spread * self._trust) ** 2, False)
 
     def detected(self, states: Floats, chosen: Indices, boxes: Floats, scores: Floats) -> None:
         """Take in detections of the chosen tracks. Weak ones count for less."""

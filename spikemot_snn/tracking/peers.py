@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from spikemot_snn.boxes import Boxes, ltwh, make_boxes
-from spikemot_snn.boxes.clipping import inside
+from spikemot_snn.boxes.clipping import inside, overhangs
 from spikemot_snn.detection.base import NOTHING
 from spikemot_snn.detection.frames import TraceFrames
 from spikemot_snn.models.settings import pool_for
@@ -35,7 +35,7 @@ class PeerAssociator:
     def reset(self) -> None:
         self._peer = self._make()
         self._frames: TraceFrames | None = None
-        self._rows, self._speeds = NOTHING, np.zeros((0, 4))
+        self._rows, self._speeds, self._overhang = NOTHING, np.zeros((0, 4)), False
 
     def close(self) -> None:
         """There is nothing to release."""
@@ -48,6 +48,7 @@ class PeerAssociator:
             self._frames.add(counts)
 
     def associate(self, t_us: int, detections: Boxes) -> None:
+        self._overhang |= overhangs(detections, self._size)
         corners = ltwh(detections)
         corners[:, 2:] += corners[:, :2]
         given = self._detections(corners, confidence=detections["score"], class_id=detections["class"])
@@ -65,14 +66,14 @@ class PeerAssociator:
     def _picture(self) -> Any:
         if self._frames is None:
             return None
-        off, on = self._frames.frame()[:2].cpu().numpy()
+        off, on = self._frames.frame()[:2].numpy()
         return np.dstack([np.maximum(off, on)] * 3)
 
     def report(self, t_us: int) -> Boxes:
         recent = t_us - self._rows["t"] <= _HOLD_US
         rows = self._rows[recent]
         boxes = ltwh(rows) + self._extrapolate * self._speeds[recent] * (t_us - rows["t"][:, None])
-        return inside(make_boxes(t_us, rows["id"], boxes, rows["class"], rows["score"]), self._size)
+        return inside(make_boxes(t_us, rows["id"], boxes, rows["class"], rows["score"]), self._size, not self._overhang)
 
     def unsure(self, t_us: int) -> bool:
         return True

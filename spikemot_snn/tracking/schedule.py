@@ -65,7 +65,7 @@ class Schedule:
         self._base = math.gcd(pool, detector.pool or pool)
         self.slicer = Slicer(sensor_size, timing.slice_us, self._base)
         width, height = (-(-side // self._base) for side in sensor_size)
-        self._silent = torch.zeros(2, height, width, dtype=torch.uint8, device=device)
+        self._silent = torch.zeros(2, height, width, dtype=torch.uint8)
         self._tick = _NEVER
         self._heard = self._detected = -_NEVER
         self._given = self._own_time(-_NEVER)
@@ -90,7 +90,7 @@ class Schedule:
     def _through(self, closed: Slice) -> Iterator[Moment]:
         yield from self._until(closed.end_us - 1)
         self._tick = closed.end_us
-        yield from self._until(closed.end_us, torch.from_numpy(closed.counts).to(self._device))
+        yield from self._until(closed.end_us, torch.from_numpy(closed.counts))
 
     def _until(self, end_us: int, counts: Tensor | None = None) -> Iterator[Moment]:
         at, slice_us = self._timing.at, self._timing.slice_us
@@ -132,5 +132,6 @@ class Schedule:
         elif t_us - self._heard <= _SILENCE_US:
             counts = self._silent
         if self._detector.pool:
-            self._detector.observe(pooled(counts, self._detector.pool // self._base))
+            there = None if counts is None else counts.to(self._device, non_blocking=True)
+            self._detector.observe(pooled(there, self._detector.pool // self._base))
         return Observe(t_us, pooled(counts, self._pool // self._base))

@@ -34,8 +34,8 @@ class FilterSettings:
     """How fast a new object may be."""
     damping: float = 1.5
     """The time in which a coasting track loses most of its speed."""
-    camera: bool = True
-    """Take the shift that tracks agree on as the camera's, and move the hidden ones with it."""
+    camera_noise: float = 0.3
+    """The error of the camera's measured motion, as a fraction of it."""
 
     def __post_init__(self) -> None:
         _check_values(self)
@@ -49,6 +49,8 @@ class TrackSettings:
 
     siamese: bool = True
     """False leaves the filter to move boxes alone, and confirms every pair."""
+    camera: bool = True
+    """Measure the camera's motion on the background, and move every track with it."""
     matcher: str = "fused"
     """`paper` assigns by Hausdorff distance, then lets the estimator veto. `fused` weighs both in one assignment."""
     min_hits: int = 3
@@ -75,6 +77,8 @@ class TrackSettings:
     """How much of a template each detection replaces."""
     estimate_every: int = 2
     """The estimator searches after every so many slices; the filter moves the boxes between."""
+    max_searches: int = 32
+    """The most tracks in one round of searches. More take turns."""
     peer_extrapolates: bool = True
     """Between detections, a peer's boxes go on at their last speed. False holds them still."""
     filter: FilterSettings = FilterSettings()
@@ -83,9 +87,11 @@ class TrackSettings:
         _check_values(self)
         if self.matcher not in ("fused", "paper"):
             raise InputError(f"the matcher must be fused or paper, not {self.matcher!r}")
-        if min(self.min_hits, self.max_misses, self.estimate_every, self.forget_us) < 1:
-            raise InputError("min_hits, max_misses, estimate_every and forget_us must be at least 1")
+        if min(self.min_hits, self.max_misses, self.estimate_every, self.max_searches, self.forget_us) < 1:
+            raise InputError("min_hits, max_misses, estimate_every, max_searches and forget_us must be at least 1")
 
 
-PAPER_MATCHER = TrackSettings(matcher="paper", sure_score=float("inf"), refresh=1.0, estimate_every=1)
+PAPER_MATCHER = TrackSettings(
+    matcher="paper", camera=False, max_searches=2**31, sure_score=float("inf"), refresh=1.0, estimate_every=1
+)
 """Sections 3.3 and 5.3.3 of the SpikeMOT paper."""

@@ -21,10 +21,11 @@ class TorchEngine:
 
     def __init__(self, network: StreamingNetwork, pool: int) -> None:
         self._backbone, self._pixels = network.backbone, pool * pool
+        self._device = network.memory.device
         self._state: Any = None
 
     def step(self, counts: Tensor) -> Tensor:
-        layers, self._state = self._backbone(counts[None, None] / self._pixels, self._state)
+        layers, self._state = self._backbone(counts.to(self._device)[None, None] / self._pixels, self._state)
         spikes: Tensor = layers[-1][0, 0].permute(1, 2, 0)
         return spikes
 

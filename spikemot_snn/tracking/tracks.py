@@ -15,6 +15,9 @@ TRACK_DTYPE = np.dtype(
         ("misses", "i8"),  # detector frames since the last detection
         ("seen_us", "i8"),
         ("missed_us", "i8"),  # the first of those frames
+        ("searched_us", "i8"),
+        ("cut_us", "i8"),  # when its template was last refreshed
+        ("activity", "f8"),  # the event rate in its box while it was being detected
         ("quality", "f8"),  # a running mean of its detections' scores
         ("confidence", "f8"),  # a running mean of the estimator's
     ]

@@ -126,6 +126,3 @@ class DetectorTask(Task):
 
     def save(self, folder: Path) -> None:
         save_weights(folder / "detector.safetensors", self.network.state_dict(), self.detector, half=True)
-
-
-_active = active
