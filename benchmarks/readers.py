@@ -3,7 +3,7 @@
     python benchmarks/readers.py [--recording FILE] [--seconds 0.5]
 
 The events are those of `voxels.py`, at 14 million a second. Files are written to a temporary folder, and read from
-the page cache. Peak memory is that of a fresh process, as Linux reports it.
+the page cache. Times are CPU time. Peak memory is that of a fresh process, as Linux reports it.
 """
 
 import argparse
@@ -28,8 +28,8 @@ def read(path):
     deque(open_recording(path).chunks(), 0)
 
 
-def read_and_slice(path):
-    recording = open_recording(path)
+def read_and_slice(path, size=None):
+    recording = open_recording(path, size)
     slicer = Slicer(recording.sensor_size, pool=2)
     for events in recording.chunks():
         deque(slicer.feed(events), 0)
@@ -50,10 +50,10 @@ def peak_megabytes(path):
 
 
 def recompress(source_path, path):
-    """A copy with Zstandard inside Blosc, as DSEC's own files have."""
+    """A copy with bit shuffling and Zstandard inside Blosc, which is smaller and slower."""
     with h5py.File(source_path) as old, h5py.File(path, "w") as new:
         for name in ("events/t", "events/x", "events/y", "events/p", "ms_to_idx"):
-            new.create_dataset(name, data=old[name], **hdf5plugin.Blosc("zstd", 1))
+            new.create_dataset(name, data=old[name], **hdf5plugin.Blosc("zstd", 1, hdf5plugin.Blosc.BITSHUFFLE))
         new["t_offset"] = old["t_offset"][()]
         new.attrs.update(width=old.attrs["width"], height=old.attrs["height"])
 
@@ -96,10 +96,12 @@ def formats(folder, loop, size):
     pd.DataFrame(array).to_csv(folder / "a.csv", index=False)
     peers |= {"a.npy": ("numpy", np.load), "a.npz": ("numpy", lambda path: dict(np.load(path)))}
     peers["a.csv"] = "pandas", pd.read_csv
-    print(f"\n{len(events):,} events: ours (checked columns, in chunks) and the decoder alone")
+    print(f"\n{'ms for 14 million events':26}{'chunks':>8}{'+ Slicer':>10}   the decoder alone")
     for name, (peer, load) in peers.items():
-        seconds = median_seconds({"ours": partial(read, folder / name), peer: partial(load, folder / name)}, 0.3)
-        print(f"{name.removeprefix('a.'):10}{1e3 * seconds['ours']:7.1f} ms   {peer:7}{1e3 * seconds[peer]:7.1f} ms")
+        calls = (read, partial(read_and_slice, size=size), load)
+        seconds = median_seconds({call: partial(call, folder / name) for call in calls}, 0.2)
+        ours, sliced, theirs = (1e9 * RATE * value / len(events) for value in seconds.values())
+        print(f"{name.removeprefix('a.'):26}{ours:8.0f}{sliced:10.0f}   {theirs:5.0f} {peer}")
 
 
 def main():

@@ -4,6 +4,7 @@
 
 Each contender gets its own preferred input ready made, and makes dense counts in bins of 10 ms. The events are a
 recording played in a loop at 14 million a second, or without one, uniform noise on a 640x480 sensor.
+Times are CPU time, which other programs on the machine disturb least.
 """
 
 import argparse
@@ -39,9 +40,9 @@ def median_seconds(calls, budget=2.0):
     for turn in range(200):
         for name, call in calls.items():
             if turn < 3 or sum(times[name]) < budget:
-                start = time.perf_counter()
+                start = time.process_time()
                 call()
-                times[name].append(time.perf_counter() - start)
+                times[name].append(time.process_time() - start)
     return {name: statistics.median(values) for name, values in times.items()}
 
 

@@ -23,9 +23,10 @@ from spikemot_snn.files import PathLike
 Column = NDArray[Any]
 
 _SEPARATORS = (";", "|", " ", "\t", ",")  # a space stands for any run of white space
-_COMMENT = re.compile(r"\s*\"?(#|%|//)+")
-_END_COMMENT = re.compile(r"(^| )#.*", re.MULTILINE)
-_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_HASH = r"#(?!DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|#*[,;]\s*\d)"  # a spreadsheet's error is a value gone wrong
+_COMMENT = re.compile(rf"\s*\"?(?=[^#]|{_HASH})(#|%|//|```)+")
+_END_COMMENT = re.compile(rf"(^| ){_HASH}.*", re.MULTILINE)
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}[,.]\d{3}")
 _MAX_TITLE_LINES = 1000
 _MAX_LINE = 1 << 16
 _PANDAS_FROM = 1 << 15  # characters; below this, importing pandas costs more than it saves
@@ -64,8 +65,9 @@ class Table:
 
     def read(self, columns: Sequence[int]) -> list[Column]:
         """The given columns, whole."""
-        pieces = list(self.chunks(columns)) or [[np.empty(0, np.int64) for _ in columns]]
-        return [np.concatenate(column) for column in zip(*pieces, strict=True)]
+        pieces = list(zip(*self.chunks(columns), strict=True))
+        # Each column's pieces are let go as soon as they are joined.
+        return [np.concatenate(pieces.pop(0)) if pieces else np.empty(0, np.int64) for _ in columns]
 
     def _parse_regular(self, text: str, columns: Sequence[int]) -> list[Column] | None:
         """The quick way, which gives up on anything odd."""
@@ -92,8 +94,9 @@ class Table:
 
     def _parse_lines(self, text: str, columns: Sequence[int], first_line: int) -> list[Column]:
         rows = []
-        # With decimal points about, or commas between cells, 1,234 may be either 1234 or 1.234.
-        doubtful = self.separator == "," or re.search(r"\d\.\d", text) is not None
+        # Where numbers are written with both marks, 1,234 and 1.234 may each be either 1234 or a fraction.
+        both = re.search(r"\d\.\d", text) and re.search(r"\d,\d", _uncommented(text))
+        doubtful = "," if self.separator == "," else ",." if both else ""
         for number, line in enumerate(text.split("\n"), first_line):
             cells = [] if _COMMENT.match(line) else _split(line, self.separator)
             if not cells:
@@ -111,7 +114,7 @@ class Table:
                 cell = cells[column] if column < len(cells) else ""
                 if value is None:
                     raise InputError(f"{where}: {cell[:40]!r} in column {column + 1} is not a number")
-                if doubtful and "," in cell and _THOUSANDS.fullmatch(cell):
+                if doubtful and _THOUSANDS.fullmatch(cell) and cell[-4] in doubtful:
                     raise InputError(f"{where}: {cell!r} is ambiguous; use decimal points and no thousands separators")
             rows.append(values)
         return [np.array(column) for column in zip(*rows, strict=True)] or [np.empty(0, np.int64) for _ in columns]
@@ -197,6 +200,8 @@ def _is_row(table: Table, cells: Sequence[str], separator: str, min_columns: int
     if not cells or len(cells) == 2 < min_columns:  # event files often start with the sensor's size
         return False
     if separator != " " and len(cells) >= min_columns and _number(cells[0]) is not None:
+        return True
+    if len(cells) == 1 and cells[0].startswith("#"):  # a spreadsheet's error, since comments never get here
         return True
     return 2 * _likeness(table, cells)[0] > len(cells)
 

@@ -88,7 +88,7 @@ def read_times(path: PathLike) -> NDArray[np.int64]:
     """The distinct times in a file's first column, or the one headed as time, in order. A box file will do."""
     table = open_table(path, known=_KNOWN, min_columns=1, words=mot.CLASS_WORDS)
     column = table.find(_ALIASES["t"])
-    if column is None and (table.find(_ALIASES["frame"]) is not None or (not table.names and table.width in (9, 10))):
+    if column is None and (table.find(_ALIASES["frame"]) is not None or (not table.names and _has_mot_columns(table))):
         frames = table.read([table.find(_ALIASES["frame"]) or 0])[0]
         return np.unique(_frame_times(table, frames, None, None))
     return np.unique(_microseconds(table, table.read([column or 0])[0]))
@@ -118,13 +118,20 @@ def _read_columns(table: Table, format: str) -> dict[str, Column]:
         raise InputError(f"{table.path} has {table.width} columns and no header to say which is which")
     values = table.read(range(table.width or len(_OUR_COLUMNS)))
     if format == "auto":
-        format = "mot" if _has_mot_columns(table, values) else "events"
+        format = "mot" if _has_mot_columns(table) else "events"
     return dict(zip(_MOT_COLUMNS if format == "mot" else _OUR_COLUMNS, values, strict=False))
 
 
-def _has_mot_columns(table: Table, values: list[Column] | None = None) -> bool:
-    # MOTChallenge's detections may stop at the score, where our seventh column is a whole class number.
-    return table.width > 8 or (table.width == 7 and bool(_fractional((values or table.read([6]))[-1]).any()))
+def _has_mot_columns(table: Table) -> bool:
+    """Whether a table without a header is MOTChallenge's, by its width or else its first rows."""
+    if not 6 <= table.width <= 8:
+        return table.width in (9, 10)
+    head = next(table.chunks(range(table.width), 1 << 20))
+    # Its detections may stop at the score, where our seventh column is a whole class number.
+    if table.width == 7 and _fractional(head[6]).any():
+        return True
+    counted = np.unique(head[0])  # Nobody has boxes one microsecond apart.
+    return bool(len(counted) >= 10 and counted[0] >= 1 and np.median(np.diff(counted)) == 1)
 
 
 def _named_columns(table: Table) -> dict[str, Column]:

@@ -10,6 +10,7 @@ from spikemot_snn.events.columns import Array, EventsLike, SensorSize, check_sen
 from spikemot_snn.events.compiled import kernel
 
 MAX_VOXEL_BYTES = 2**33
+_PAGE_BYTES = 4096
 
 Columns = tuple[Array, Array, Array, Array]
 
@@ -69,14 +70,27 @@ def pool_counts(counts: Array, pool: int, pooled: Array) -> None:
 
 
 @kernel
+def _clear(voxel: Array, first: int, last: int) -> None:
+    cells = voxel[first:last].reshape(-1)
+    for i in range(len(cells)):
+        cells[i] = 0
+
+
+@kernel
 def _count_bins(
-    t: Array, x: Array, y: Array, p: Array, start: int, end: int, step: int, voxel: Array, ceiling: int
+    t: Array, x: Array, y: Array, p: Array, start: int, end: int, step: int, voxel: Array, cleared: int, ceiling: int
 ) -> tuple[int, int]:
-    """Fill `voxel`. Returns the index of a faulty event or -1, and how many events were outside `[start, end)`."""
+    """Fill `voxel`, whose first `cleared` bins hold zeros already.
+
+    Returns the index of a faulty event or -1, and how many events were outside `[start, end)`.
+    """
     i = left_out = 0
     while i < len(t):
         if start <= t[i] < end:
             index = (t[i] - start) // step
+            if index >= cleared:  # Clearing a bin just before it is filled also brings it into the cache.
+                _clear(voxel, cleared, index + 1)
+                cleared = index + 1
             opens = start + index * step
             stop, _ = count_run(t, x, y, p, i, opens, opens + min(step, end - opens), voxel[index], ceiling)
             if stop == i:
@@ -85,6 +99,7 @@ def _count_bins(
         else:
             i += 1
             left_out += 1
+    _clear(voxel, cleared, len(voxel))
     return -1, left_out
 
 
@@ -97,9 +112,11 @@ def count_into_bins(
     bins, (width, height) = max(-((start - end) // step), 0), size
     if bins * 2 * height * width * dtype.itemsize > MAX_VOXEL_BYTES:
         raise InputError(f"{bins:,} bins of {width}x{height} pixels exceed 8 GiB; use a shorter span or longer bins")
-    voxel = np.zeros((bins, 2, height, width), dtype)
+    # Few events in a large voxel leave most of its pages untouched, and those cost nothing if the system clears them.
+    sparse = len(columns[0]) * _PAGE_BYTES < bins * 2 * height * width * dtype.itemsize
+    voxel = (np.zeros if sparse else np.empty)((bins, 2, height, width), dtype)
     ceiling = 1 if binary else 2 ** min(8 * dtype.itemsize - (dtype.kind == "i"), 62) - 1
-    fault, left_out = _count_bins(*columns, start, end, step, voxel, ceiling)
+    fault, left_out = _count_bins(*columns, start, end, step, voxel, bins if sparse else 0, ceiling)
     if fault >= 0:
         refuse_event(*columns[1:], fault, size)
     return voxel, left_out

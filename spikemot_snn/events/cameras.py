@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -123,7 +124,11 @@ class AedatRecording(Recording):
 
     @property
     def quick_span(self) -> tuple[int, int] | None:
-        return super().quick_span or self._listed_span
+        return self._listed_span or super().quick_span
+
+    @cached_property
+    def _span(self) -> tuple[int, int]:
+        return self._listed_span or (self.summary.start_us, self.summary.end_us)
 
     def _decode(self) -> Iterator[Events]:
         with aedat.Decoder(self.path) as decoder:

@@ -46,7 +46,9 @@ def match_fields(names: tuple[str, ...]) -> tuple[str, ...]:
     """The names of `t, x, y, p`, in that order. A bare name wins over a longer one, so `t` beats `t_offset`."""
     matched = []
     for field, spellings in _FIELDS.items():
-        found = [name for name in names if name.lower() in spellings]
+        found = [name for name in names if name.lower() == field] or [
+            name for name in names if name.lower() in spellings
+        ]
         found = found or [name for name in names if field_of(name) == field]
         if len(found) != 1:
             fault = "several columns" if found else "no column"

@@ -87,6 +87,18 @@ def test_mot_detections_keep_their_scores(save, tail):
     assert rows[["t", "class", "score"]].tolist() == [(100_000, 1, 0.5), (100_000, 1, 0)]
 
 
+@pytest.mark.parametrize("tail", ["", ",1", ",1,1", ",1,1,"])
+def test_mot_rows_that_stop_early_still_count_frames(save, tail):
+    path = save("".join(f"{frame},1,2,3,4,5{tail}\n" for frame in range(1, 13)))
+    rows = read_boxes(path, fps=25)
+    assert rows["t"].tolist() == list(range(0, 480_000, 40_000)) and set(rows["class"]) == {1}
+
+
+def test_a_point_among_decimal_commas_is_ambiguous(save):
+    with pytest.raises(InputError, match=r"line 2: '1\.200' is ambiguous"):
+        read_regions(save("0;0;346;40,5\n100;20;1.200;30\n"))
+
+
 def test_regions_are_four_columns(save):
     assert read_regions(save("x;y;w;h\n0;0;346;80,5")).tolist() == [[0, 0, 346, 80.5]]
     with pytest.raises(InputError, match="7 columns"):

@@ -44,7 +44,7 @@ WRITERS = {
     "rows.npy": lambda path: np.save(path, TABLE * [1e-6, 1, 1, 2] - [0, 0, 0, 1]),
     "columns.npy": lambda path: np.save(path, TABLE.T.copy()),
     "fortran.npy": lambda path: np.save(path, np.asfortranarray(TABLE)),
-    "named.npz": lambda path: np.savez_compressed(path, **COLUMNS, notes={"never": "loaded"}),
+    "named.npz": lambda path: np.savez_compressed(path, **COLUMNS, timestamps=[0], notes={"never": "loaded"}),
     "table.npz": lambda path: np.savez_compressed(path, TABLE.T.copy()),
     "a.csv": lambda path: np.savetxt(path, TABLE, "%d", ","),
 }
@@ -92,6 +92,8 @@ def test_real_files_give_their_known_values(data, capsys, name, expected):
     facts = json.loads(capsys.readouterr().out)
     keys = ("events", "on_events", "start_us", "end_us", "width", "height")[: len(expected)]
     assert tuple(facts[key] for key in keys) == expected
+    recording = open_recording(data / "events/formats" / name)
+    assert (recording.start_us, recording.end_us) == expected[2:4]
 
 
 @pytest.mark.parametrize("name", [name for name in WRITERS if name not in ("a.es", "a.csv")])

@@ -73,8 +73,11 @@ def test_an_array_in_another_order_is_refused_too(tmp_path):
     [
         ("1,2,3,1\n2,2,3", "line 2: expected 4"),
         ("1,2,3,1\n2,two,3,1\n", "line 2: 'two'"),
+        ("t,x,y,p\n#DIV/0!,2,3,1\n2,2,3,1\n", "line 2: '#DIV/0!'"),
+        ("1,2,3,1\n" * 9000 + "#####,2,3,1\n", "line 9001: '#####'"),
         ("a,b,c,d\n1,2,3,1", "--columns"),
     ],
+    ids=lambda text: text[-24:],
 )
 def test_a_row_or_header_that_cannot_be_read_is_never_skipped(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
