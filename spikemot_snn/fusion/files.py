@@ -28,6 +28,8 @@ def read_frame_times(path: PathLike) -> Times:
         names = [word for word in re.split(r"[\s,;]", file.read(4096)) if word.lower().endswith(IMAGE_SUFFIXES)]
     # A row such as `0.0192 images/0.png` is not to be taken for a title.
     table = open_table(path, known=_HEADERS, min_columns=1, words=dict.fromkeys(map(plain_name, names), 0))
+    if table.preamble and table.preamble[-1].strip()[:1].isdigit():
+        raise InputError(f"{path}, line {len(table.preamble)}: {table.preamble[-1][:40]!r} is not a row of numbers")
     column = table.find(tuple(_HEADERS))
     values = table.read([column or 0])[0]
     if column is None and table.width > 1 and not names and values[0] <= 1 and (np.diff(values) == 1).all():

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from spikemot_snn.events.frames import Image
+from spikemot_snn.fusion import resnet
 from spikemot_snn.fusion.settings import FusionSettings
 from spikemot_snn.models.yolo import build_yolo
 
@@ -19,6 +20,8 @@ BLANK = (0, 0, 0, BASE, BASE, BASE)
 """A black frame and no events."""
 
 _STEM_LAYERS = 3
+_MEAN, _SPREAD = 0.45, 0.225
+"""Of ImageNet's pixels."""
 _PATCH = 8
 """The side of a masked patch, in the stems' cells of 4 pixels."""
 _MASKED = ((0.0, 0.0),) * 7 + ((0.25, 0.25),) * 3 + ((1.0, 0.0), (0.0, 1.0))
@@ -46,20 +49,19 @@ def pooled_frame(frame: Image, pool: int) -> Image:
 
 
 class Stems(nn.Module):
-    """The first layers, once for each input that is used, and their mean."""
+    """The first layers, for each input that is used, and their mean."""
 
-    def __init__(self, layers: nn.Module, inputs: str) -> None:
+    def __init__(self, rgb: nn.Module, events: nn.Module, inputs: str) -> None:
         super().__init__()
-        self.rgb = None if inputs == "events" else layers
-        self.events = None if inputs == "rgb" else copy.deepcopy(layers)
+        self.rgb = None if inputs == "events" else rgb
+        self.events = None if inputs == "rgb" else events
         self.masks = inputs == "mask"
         self.chances: Tensor
         self.register_buffer("chances", torch.tensor(_MASKED), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        # Zero then means "no events", as it does in a convolution's padding.
-        inputs = (self.rgb, images[:, :3]), (self.events, images[:, 3:] - BASE / 255)
-        features: list[Tensor] = [stem(planes) for stem, planes in inputs if stem is not None]
+        inputs = (self.rgb, images[:, :3], _MEAN), (self.events, images[:, 3:], BASE / 255)
+        features: list[Tensor] = [stem((planes - zero) / _SPREAD) for stem, planes, zero in inputs if stem is not None]
         if len(features) == 1:
             return features[0]
         rgb, events = features
@@ -79,13 +81,18 @@ def build_fusion(settings: FusionSettings, start: Mapping[str, Tensor] | None = 
 
     It takes what fits from `start`, the weights of an event detector or of a fusion detector.
     """
-    network = build_yolo(settings.trunk(), 3)
-    _take_what_fits(network, start or {})
-    stems = Stems(nn.Sequential(*network.model[:_STEM_LAYERS]), settings.inputs)
-    for index in range(_STEM_LAYERS):
+    if settings.architecture == "resnet18":
+        network, events = resnet.build_resnet(max(settings.classes) + 1)
+        layers, depth = network.model[0].m, resnet.STEM_LAYERS
+    else:
+        network = build_yolo(settings.trunk(), 3)
+        _take_what_fits(network, start or {})
+        layers, depth, events = network.model, _STEM_LAYERS, copy.deepcopy(network.model[:_STEM_LAYERS])
+    stems = Stems(layers[:depth].requires_grad_(not settings.hold_rgb_stem), events, settings.inputs)
+    for index in range(depth):
         layer: Any = nn.Identity() if index else stems
         layer.i, layer.f = index, -1  # ultralytics routes by each layer's number, and the number of its source
-        network.model[index] = layer
+        layers[index] = layer
     _take_what_fits(network, start or {})
     return network
 

@@ -17,13 +17,16 @@ class FusionSettings:
 
     In training, `all` makes the four side by side.
     """
-    architecture: str = "yolo11n"
+    architecture: str = "resnet18"
+    """That, or one of ultralytics' model descriptions, such as `yolo11n`."""
     classes: tuple[int, ...] = (0, 1, 2, 3, 4, 5, 6)
     """The class that each of DSEC-MOT's is learnt as."""
     grid: int = 432
     """See `pool_for`. Raising it finds smaller objects and costs more."""
     interval_us: tuple[int, int] = (10_000, 50_000)
     """The bounds of each of the three intervals, which are otherwise a third of the time between frames."""
+    hold_rgb_stem: bool = False
+    """Leave the RGB stem's weights as they start, which makes training quicker."""
 
     def __post_init__(self) -> None:
         if self.inputs not in (*INPUTS, "all"):

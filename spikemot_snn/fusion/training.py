@@ -21,5 +21,5 @@ def fusion_sources(data: Data, settings: FusionSettings) -> list[ClipSource]:
     """Clips with frames. Recordings must bring their own, and a `calibration.json` if the two views differ."""
     sources: list[ClipSource] = [FramedRecordings(data.sequences, settings.grid)] if data.sequences else []
     if data.simulated:
-        sources.append(FramedScenes(VisibleScenes(data.stills, data.cutouts, data.footage)))
+        sources.append(FramedScenes(VisibleScenes(data.stills, data.cutouts, data.footage, video_share=0.45)))
     return sources

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 import torch
+import torchvision
 
 from spikemot_snn.boxes import ltwh, make_boxes
 from spikemot_snn.datasets import find_sequences
@@ -14,6 +15,7 @@ from spikemot_snn.events import EVENT_DTYPE, bin_events
 from spikemot_snn.fusion import detector as detectors
 from spikemot_snn.fusion.clips import FramedScenes
 from spikemot_snn.fusion.network import Stems, build_fusion, fusion_input
+from spikemot_snn.fusion.resnet import from_imagenet
 from spikemot_snn.fusion.settings import FusionSettings
 from spikemot_snn.fusion.training import fusion_sources, fusion_task
 from spikemot_snn.models.weights import find_weights, load_weights, save_weights
@@ -113,14 +115,13 @@ def test_ready_made_detections_and_bare_paths_are_refused():
 
 def test_masking_happens_only_in_training_and_never_hides_both_inputs():
     torch.manual_seed(0)
-    images = torch.cat([torch.zeros(600, 3, 16, 16), torch.full((600, 3, 16, 16), 1 + 127 / 255)], 1)
-    shares = {
-        name: Stems(torch.nn.Identity(), name)(images).round(decimals=3) for name in ("rgb", "events", "avg", "mask")
-    }
+    same = torch.nn.Identity()
+    images = torch.cat([torch.full((600, 3, 16, 16), level) for level in (0.45, 127 / 255 + 0.225)], 1)  # 0 and 1
+    shares = {name: Stems(same, same, name)(images).round(decimals=3) for name in ("rgb", "events", "avg", "mask")}
     assert [set(shares[name].unique().tolist()) for name in shares] == [{0}, {1}, {0.5}, {0, 0.5, 1}]
     for share in (0, 1):  # a whole input is gone from one image in twelve
         assert (shares["mask"] == share).flatten(1).all(1).float().mean() == pytest.approx(1 / 12, abs=0.03)
-    assert torch.allclose(Stems(torch.nn.Identity(), "mask").eval()(images), shares["avg"])
+    assert torch.allclose(Stems(same, same, "mask").eval()(images), shares["avg"])
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -143,7 +144,7 @@ def test_simulated_frames_events_and_boxes_line_up(seed):
 
 def test_four_detectors_learn_from_recordings_each_from_its_own_inputs(tmp_path):
     builders.rgb_event(tmp_path, images=True, frames=3, per_frame=3000)
-    settings, start = FusionSettings("all"), find_weights("detector")
+    settings, start = FusionSettings("all", "yolo11n"), find_weights("detector")
     (source,) = fusion_sources(Data(find_sequences(tmp_path, "train")), settings)
     task, rng = fusion_task(settings, start, TrainSettings()), np.random.default_rng(0)
     batch = next(made for _ in range(200) if (made := task.samples(source, rng))["moving boxes"][0, 0, 3] > 0)
@@ -165,3 +166,11 @@ def test_four_detectors_learn_from_recordings_each_from_its_own_inputs(tmp_path)
         tensors, stored = load_weights(tmp_path / f"{name}.safetensors", FusionSettings)
         assert stored.inputs == inputs and tensors.keys() == build_fusion(stored).state_dict().keys()
         assert torch.equal(tensors["model.0.rgb.1.conv.weight"], trunk["model.1.conv.weight"])
+
+
+def test_from_imagenet_weights_the_rgb_detector_computes_torchvisions_features():
+    torch.manual_seed(0)
+    original, images = torchvision.models.resnet18().eval(), torch.rand(1, 6, 64, 96)
+    network = build_fusion(FusionSettings("rgb"), from_imagenet(original.state_dict())).eval()
+    expected = torch.nn.Sequential(*list(original.children())[:7])((images[:, :3] - 0.45) / 0.225)
+    assert torch.allclose(network.model[0](images)[-1], expected, atol=1e-5)
