@@ -1,5 +1,6 @@
 """Frames from a video file or a folder of images."""
 
+import itertools
 import re
 import warnings
 from collections.abc import Iterator
@@ -115,7 +116,11 @@ class VideoFrames:
 def image_files(folder: Path) -> list[Path]:
     """A folder's images, in the order of the numbers in their names."""
     files = (file for file in folder.iterdir() if file.suffix.lower() in IMAGE_SUFFIXES and file.name[0] != ".")
-    return sorted(files, key=lambda file: ([float(n) for n in re.findall(r"\d+(?:\.\d+)?", file.stem)], file.name))
+    keyed = sorted(([float(n) for n in re.findall(r"\d+(?:\.\d+)?", file.stem)], file) for file in files)
+    for (numbers, file), (next_numbers, other) in itertools.pairwise(keyed):
+        if numbers and numbers == next_numbers:
+            raise InputError(f"{file} and {other.name} have the same number; keep one camera's frames in a folder")
+    return [file for _, file in keyed]
 
 
 def folder_frames(files: list[Path], fps: float | None, times: Times | None) -> ImageFrames:

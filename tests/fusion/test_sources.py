@@ -54,8 +54,10 @@ def test_a_damaged_frame_is_left_out_with_a_warning(make_recording, make_video):
         assert numbered(FrameSource(video).open(make_recording())) == [(0, 0), (40, 1), (120, 3), (160, 4)]
 
 
-def test_a_cut_video_gives_the_frames_that_it_has(make_recording, make_video):
-    video = make_video(range(20), "a.mkv", codec="mjpeg")
+@pytest.mark.filterwarnings("ignore:.*damaged")
+@pytest.mark.parametrize(("name", "options"), [("a.mkv", {}), ("a.mp4", {"movflags": "+faststart"})])
+def test_a_cut_video_gives_the_frames_that_it_has(make_recording, make_video, name, options):
+    video = make_video(range(20), name, codec="mjpeg", **options)
     video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
     found = numbered(FrameSource(video).open(make_recording()))
     assert 5 < len(found) < 12 and found == [(40 * n, n) for n in range(len(found))]
@@ -143,6 +145,7 @@ def test_dsec_images_are_warped_by_its_own_calibration(tmp_path, rectify):
         ("0\n40\n80\n", "time_ms"),
         ("90000000\n90040000\n90080000\n", "but the events from 7 to 999007"),
         ("", "no times"),
+        ("frame,time_s\n0,about 0\n1,0.1\n2,0.2\n3,0.3\n", "line 2"),
     ],
 )
 def test_times_that_cannot_be_right_are_refused(tmp_path, make_recording, make_video, times, message):
@@ -160,6 +163,7 @@ def test_frames_that_cannot_be_used_say_why(tmp_path, make_recording, make_video
         (FrameSource(tmp_path / "text.mp4"), "is not a video"),
         (FrameSource(tmp_path / "empty"), "holds no images"),
         (FrameSource(images(tmp_path / "camera", ["1.png"])), "need times"),
+        (FrameSource(images(tmp_path / "stereo", ["left1.png", "right1.png"]), fps=1), "the same number"),
         (FrameSource(tmp_path / "camera", fps=0), "frame rate"),
         (FrameSource(make_video([0], size=(320, 180))), "spikemot align"),
     ]:
