@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from spikemot_neurons import LIF, SRM
+from spikemot_neurons import LIF, SRM, layout
 
 TAU = 1 / math.log(2)  # A decay of one half.
 SHAPES = {
@@ -111,6 +111,7 @@ def peak_bytes(job, device):
     def status(field):
         return 1024 * int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
+    layout.spares.clear()  # Memory that our kernels have kept counts as theirs.
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     before = status("VmRSS")

@@ -2,6 +2,7 @@
 
 Each walks through time inside a block of neurons small enough for the cache. The backward kernel replays its block's
 forward pass first, so nothing but the input is kept between the two, and main memory is crossed as seldom as can be.
+Hardware cannot foresee the jumps from one step's row to the next, so each row asks for its part of the next block.
 
 Tensors arrive as addresses, laid out by `ops`. An absent one has the address zero.
 """
@@ -18,12 +19,12 @@ from torch import Tensor
 
 from . import dynamics
 from .dynamics import GIVEN, SRM
-from .intrinsics import exp, load, local, pointer, store
+from .intrinsics import exp, load, local, pointer, prefetch_next, store
 from .layout import Layout
 from .threads import share
 from .variant import DECAY, GAIN, HEIGHT, LEARNABLE_ROWS, REFRACTORY_DECAY, SHARPNESS, THRESHOLD, Variant
 
-BLOCK = 1024
+BLOCK = 128
 _TABLE_SIZE = LEARNABLE_ROWS * BLOCK
 _ZERO = np.float32(0)
 # The types in memory and in arithmetic.
@@ -120,6 +121,8 @@ def _forward_kernel(
                 row = t * neurons + start
                 x, spikes = pointer(x_at, stored, row), pointer(spikes_at, stored, row)
                 membranes = pointer(membrane_at, real, row)
+                prefetch_next(x, BLOCK)
+                prefetch_next(spikes, BLOCK)
                 for i in range(size):
                     decay, refractory_decay, gain, threshold = _coefficients(own, i if per_channel else 0)
                     spike, membrane, voltage[i], refractory[i] = step(
@@ -163,6 +166,7 @@ def _backward_kernel(dtype: torch.dtype, variant: Variant, per_channel: bool, le
                     voltage[i] = _settle(model, voltage[i], _coefficients(own, i if per_channel else 0)[THRESHOLD])
             for t in range(steps):
                 x, past = pointer(x_at, stored, t * neurons + start), pointer(replay_at, real, t * kept)
+                prefetch_next(x, BLOCK)
                 for i in range(size):
                     decay, refractory_decay, gain, threshold = _coefficients(own, i if per_channel else 0)
                     current = load(x, i)
@@ -181,6 +185,8 @@ def _backward_kernel(dtype: torch.dtype, variant: Variant, per_channel: bool, le
                 d_spikes, d_x = pointer(d_spikes_at, stored, t * d_spikes_stride + start), pointer(d_x_at, stored, row)
                 slopes, d_membranes = pointer(slopes_at, real, row), pointer(d_membrane_at, real, row)
                 past = pointer(replay_at, real, t * kept)
+                prefetch_next(d_spikes, BLOCK)
+                prefetch_next(d_x, BLOCK)
                 for i in range(size):
                     decay, refractory_decay, gain, threshold = _coefficients(own, i if per_channel else 0)
                     membrane, d_later = past[i], d_refractory[i]

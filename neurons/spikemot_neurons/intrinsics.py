@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
@@ -13,9 +13,8 @@ from numba.extending import intrinsic, overload
 _LOG2_E = np.float32(1 / math.log(2))
 _LN2_HIGH = np.float32(0.693359375)  # Few enough bits for its multiples to be exact.
 _LN2_LOW = np.float32(math.log(2) - 0.693359375)
-_ROUNDER = np.float32(
-    1.5 * 2**23 + 127
-)  # Adding it leaves the nearest integer, biased as an exponent, in the low bits.
+# Adding this leaves the nearest integer, biased as an exponent, in the low bits.
+_ROUNDER = np.float32(1.5 * 2**23 + 127)
 _SMALLEST_POWER = np.float32(-60)  # Far below any useful slope, and clear of slow subnormal numbers.
 _TAYLOR = tuple(np.float32(1 / math.factorial(order)) for order in range(7))
 
@@ -46,6 +45,22 @@ def local(context: Any, size: Any, element: Any) -> Any:
         return buffer
 
     return types.CPointer(element.instance_type)(size, element), generate
+
+
+@intrinsic(prefer_literal=True)
+def prefetch_next(context: Any, memory: Any, size: Any) -> Any:
+    """Ask the second-level cache for the `size` elements that follow the first `size`. Any address is safe."""
+    length = size.literal_value * memory.dtype.bitwidth // 8
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word, start = ir.IntType(32), builder.bitcast(arguments[0], cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [start.type, word, word, word])
+        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for offset in range(length, 2 * length, 64):
+            builder.call(prefetch, [builder.gep(start, [word(offset)]), word(0), word(2), word(1)])
+        return context.get_dummy_value()
+
+    return types.void(memory, size), generate
 
 
 @intrinsic

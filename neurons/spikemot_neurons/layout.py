@@ -5,6 +5,8 @@ with time outermost, such as a channels-last one, is used where it lies, and eve
 """
 
 import math
+import weakref
+from collections import deque
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,7 +15,12 @@ import torch
 from torch import Tensor
 
 _FRESH_PAGE_BYTES = 32 << 20  # From this size on, glibc maps new pages for every allocation.
+_LARGEST_SPARE_BYTES = 128 << 20
 _CACHE_LINE = 64
+
+spares: deque[np.ndarray] = deque(maxlen=2)
+"""The memory of the last large tensors to be freed, for the next ones. Having new pages zeroed takes half a kernel's
+time. Clearing this gives the memory back."""
 
 
 class Layout(NamedTuple):
@@ -64,6 +71,20 @@ def state_dtype(dtype: torch.dtype) -> torch.dtype:
     return torch.float64 if dtype is torch.float64 else torch.float32
 
 
+def _large_memory(size: int) -> np.ndarray:
+    """numpy asks for huge pages and torch does not. Faulting small ones in takes longer than the kernel itself."""
+    try:
+        while len(memory := spares.pop()) != size + _CACHE_LINE:
+            pass  # A spare of another size is freed, so that it does not add to the peak.
+    except IndexError:
+        memory = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    aligned = memory[start : start + size]
+    if size <= _LARGEST_SPARE_BYTES:
+        weakref.finalize(aligned, spares.append, memory)
+    return aligned
+
+
 def allocate(like: Tensor, shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> Tensor:
     """An empty dense tensor on the device of `like`."""
     size = math.prod(shape) * dtype.itemsize
@@ -73,10 +94,7 @@ def allocate(like: Tensor, shape: tuple[int, ...], strides: tuple[int, ...], dty
             if dtype is like.dtype
             else like.new_empty_strided(shape, strides, dtype=dtype)
         )
-    # numpy asks for huge pages and torch does not. Faulting small ones in takes longer than the kernel itself.
-    memory = np.empty(size + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
-    storage = torch.from_numpy(memory[start : start + size]).untyped_storage()
+    storage = torch.from_numpy(_large_memory(size)).untyped_storage()
     return like.new_empty(0, dtype=dtype).set_(storage, 0, shape, strides)
 
 

@@ -166,8 +166,14 @@ def test_threads_give_the_same_result_here_and_in_a_forked_worker(monkeypatch):
     torch.testing.assert_close(list(loader), [expected], rtol=0, atol=0)
 
 
-def test_a_large_output_in_numpys_memory_is_an_ordinary_tensor():
-    x = torch.full((2, 4_200_000), 3.0)
-    spikes, _ = SRM(2.0)(x)
-    gc.collect(0)
-    assert torch.equal(spikes.add_(1)[:, ::997], SRM(2.0)(x[:, ::997])[0] + 1)
+def test_a_large_outputs_memory_is_reused_only_when_no_view_of_it_is_left():
+    layer, x = SRM(2.0), torch.full((2, 4_200_000), 3.0)
+    view = layer(x)[0][:, ::997]
+    address = view.data_ptr()
+    silent = layer(-x)[0]
+    assert view.any()
+    assert torch.equal(view, layer(x[:, ::997])[0])
+    del view
+    again = layer(-x)[0]
+    assert again.data_ptr() == address != silent.data_ptr()
+    assert not again.any()
