@@ -1,5 +1,6 @@
 import json
 import pickle
+import struct
 import threading
 import tracemalloc
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+from faery.extension import aedat
 
 from spikemot_snn import InputError
 from spikemot_snn.cli import main
@@ -111,6 +113,22 @@ def test_a_corrupt_file_gets_one_line_even_if_the_decoder_panics(files, tmp_path
     (tmp_path / "a.aedat4").write_bytes(whole[:place] + b"\x7f" * 8 + whole[place + 8 :])
     with pytest.raises(InputError, match=r"^[^\n]*a.aedat4 is cut short or corrupt[^\n]*$"):
         list(open_recording(tmp_path / "a.aedat4").chunks(ahead=ahead))
+
+
+def test_an_aedat4_file_whose_recorder_never_closed_it_is_read(files, tmp_path):
+    with aedat.Decoder(files / "a.aedat4") as decoder:
+        end = max(entry.byte_offset + entry.size for entry in decoder.file_data_definitions())
+    packets = (files / "a.aedat4").read_bytes()[:end]  # The header's pointer to the table of contents is then -1.
+    (tmp_path / "a.aedat4").write_bytes(packets.replace(end.to_bytes(8, "little"), b"\xff" * 8, 1))
+    assert open_recording(tmp_path / "a.aedat4").quick_span is None
+    assert np.array_equal(read(tmp_path / "a.aedat4"), TABLE)
+
+
+def test_an_atis_event_stream_loses_its_exposure_measurements(tmp_path):
+    # Each event is a byte of time step, polarity and kind, then x and y. Rows count from the bottom.
+    change, exposure = struct.pack("<BHH", 7 << 2 | 2, 4, 0), struct.pack("<BHH", 1 << 2 | 1, 2, 2)
+    (tmp_path / "a.es").write_bytes(b"Event Stream" + struct.pack("<4B2H", 2, 0, 0, 2, 5, 3) + change + exposure)
+    assert read(tmp_path / "a.es").tolist() == [[7, 4, 2, 1]]
 
 
 def test_a_reader_that_is_left_early_ends_its_thread(files):
