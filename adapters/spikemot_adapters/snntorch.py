@@ -11,6 +11,7 @@ from typing import Any
 
 import spikemot_neurons as native
 import torch
+from spikemot_neurons import reference
 from torch import Tensor, nn
 
 from .common import Adapter, LayerSetting, StatelessHost, also_learning, carried, given, importing
@@ -70,7 +71,8 @@ class _Neuron(Adapter):
     def __init__(self, neurons: native.Neuron[Any], spike_grad: Any, init_hidden: bool, output: bool) -> None:
         nn.Module.__init__(self)  # The parents' constructors would register coefficients that nothing uses.
         self.neurons, self.init_hidden, self.output = neurons, init_hidden, output
-        self.spike_grad, self._followed = spike_grad, [spike_grad]
+        self.spike_grad = spike_grad or reference.SpikeFunction(neurons.surrogate)
+        self._followed = [self.spike_grad]
         self.reset_mem()
         _enlist(self)
 

@@ -33,6 +33,12 @@ def _surrogate(function: Any) -> native.Surrogate | None:
     return _CURVES[type(function)](function.alpha) if type(function) in _CURVES else native.GradientOf(function)
 
 
+def _surrogate_function(ours: Any) -> Any:
+    """SpikingJelly's name for one of our curves, if it has one."""
+    kinds = [theirs for theirs, curve in _CURVES.items() if type(ours) is curve and ours.scale == 1]
+    return kinds[0](ours.alpha) if kinds else None
+
+
 def _signature(function: Any) -> tuple[Any, ...]:
     """What users change about a surrogate while training."""
     return function, getattr(function, "alpha", None), getattr(function, "spiking", None)
@@ -44,6 +50,8 @@ class _Node(Adapter, BaseNode):  # type: ignore[misc]
     detach_reset = LayerSetting("detach_reset")
 
     def __init__(self, neurons: native.Neuron[Any], surrogate_function: Any, step_mode: str, store_v_seq: bool) -> None:
+        if surrogate_function is None:
+            surrogate_function = _surrogate_function(neurons.surrogate)
         BaseNode.__init__(self, surrogate_function=surrogate_function, step_mode=step_mode, store_v_seq=store_v_seq)
         self.neurons, self._followed = neurons, _signature(surrogate_function)
 

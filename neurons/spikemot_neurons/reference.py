@@ -1,5 +1,6 @@
 """The dynamics as a loop of torch operations, differentiated by autograd. It runs on any device."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -28,6 +29,16 @@ class _Spike(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, d_spike: Tensor) -> tuple[Tensor, None]:
         return d_spike * ctx.surrogate(ctx.saved_tensors[0]), None
+
+
+@dataclass(frozen=True)
+class SpikeFunction:
+    """One where its argument is zero or more, with the surrogate as its derivative."""
+
+    surrogate: Surrogate
+
+    def __call__(self, excess: Tensor) -> Tensor:
+        return _Spike.apply(excess, self.surrogate)  # type: ignore[no-any-return]
 
 
 def run(

@@ -5,6 +5,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+import torch
 from spikemot_adapters.common import MissingHostError
 from spikemot_neurons import LIF, SRM
 from torch import nn
@@ -68,4 +69,12 @@ def neuron_factory(backend: str) -> NeuronFactory:
 def stock_neurons(backend: str, make: Callable[[], nn.Module]) -> NeuronFactory:
     """Puts a host's own neuron in every layer: `stock_neurons("snntorch", lambda: snntorch.Synaptic(0.5, 0.8))`."""
     adapter = _adapter(backend)
-    return lambda settings, channels: adapter.Stateless(make())
+
+    def neurons(settings: StreamingSettings, channels: int) -> nn.Module:
+        host = make()
+        layer: nn.Module = adapter.Stateless(host)
+        # A neuron may have no tensors of its own. This one keeps its weights from loading under other neurons.
+        layer.register_buffer(f"stock_{type(host).__name__}", torch.ones(()))
+        return layer
+
+    return neurons

@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +14,15 @@ from spikemot_neurons import SRM
 from spikingjelly.activation_based import neuron
 
 from spikemot_snn import Tracker
-from spikemot_snn.boxes import read_boxes, read_regions
+from spikemot_snn.boxes import make_boxes, read_boxes, read_regions
 from spikemot_snn.errors import InputError
 from spikemot_snn.evaluation import evaluate
 from spikemot_snn.events import open_recording
 from spikemot_snn.models.backbone import Backbone
 from spikemot_snn.models.backends import TORCH_BACKENDS, neuron_factory, on_backend, stock_neurons
 from spikemot_snn.models.settings import StreamingSettings
+from spikemot_snn.models.streaming import StreamingNetwork
+from spikemot_snn.models.weights import save_weights
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 HOSTS = {"snntorch": snntorch.SpikingNeuron, "spikingjelly": neuron.BaseNode, "lava-dl": slayer.neuron.base.Neuron}
@@ -92,6 +95,16 @@ def test_a_stock_neuron_trains_in_the_backbone_and_streams(backend, make, events
     assert torch.equal(streamed(network, other_size), layers[-1])
     with pytest.raises(ValueError, match="state has shape"):
         network(events, state)
+
+
+def test_weights_trained_with_a_stock_neuron_load_under_that_neuron_alone(tmp_path):
+    neurons = stock_neurons("spikingjelly", neuron.LIFNode)
+    network = StreamingNetwork(StreamingSettings(), neurons)
+    save_weights(tmp_path / "tracker.safetensors", network.state_dict(), network.settings)
+    load = partial(Tracker.pretrained, (64, 48), weights=tmp_path, detector=make_boxes([0], -1, [(5, 5, 20, 20)]))
+    load(backend=neurons).close()
+    with pytest.raises(InputError, match="trained with other neurons"):
+        load(backend="spikingjelly")
 
 
 def test_what_cannot_run_on_a_backend_is_one_line(monkeypatch):

@@ -60,6 +60,13 @@ def test_the_usual_surrogates_become_the_kernels_curves(spike_grad):
     torch.testing.assert_close(curve(excess), *torch.autograd.grad(spike_grad(excess).sum(), excess))
 
 
+def test_the_hosts_fire_method_uses_the_layers_threshold_and_surrogate():
+    mem = torch.tensor([0.25, 0.5, 1.0], requires_grad=True)
+    spikes = LIF(threshold=0.5).fire(mem)
+    assert spikes.tolist() == [0, 1, 1]
+    torch.testing.assert_close(*torch.autograd.grad(spikes.sum(), mem), (-2 * (mem - 0.5).abs()).exp())
+
+
 def test_the_srms_explicit_state_is_its_refractory_signal_and_its_response(x):
     spikes, refractory, mem = unroll(SRM(2.0), x)
     torch.testing.assert_close((spikes, (mem[-1], refractory[-1])), spikemot_neurons.SRM(2.0)(x))
@@ -110,6 +117,12 @@ def test_snntorchs_list_of_instances_does_not_keep_a_layer_alive():
     gc.collect(0)
     assert alive() is None
     utils.reset(nn.Sequential(LIF()))
+
+
+@pytest.mark.parametrize("spike_grad", [None, surrogate.atan()])
+def test_a_layer_compiles_as_one_graph(x, spike_grad):
+    layer = torch.compile(SRM(3.0, spike_grad=spike_grad, init_hidden=True), fullgraph=True, backend="eager")
+    assert torch.equal(hidden(layer, x.detach()[:4]), spikemot_neurons.SRM(3.0)(x)[0][:4])
 
 
 def test_the_hosts_flags_choose_what_is_learned():

@@ -37,7 +37,8 @@ def test_lif_equals_the_stock_node_in_spikes_potentials_and_gradients(x, step_mo
 @pytest.mark.parametrize("kind", [surrogate.ATan, surrogate.Sigmoid, surrogate.PiecewiseExp, surrogate.SoftSign])
 def test_the_usual_surrogates_become_the_kernels_curves_and_follow_their_alpha(kind):
     excess = torch.linspace(-2, 2, 41, requires_grad=True)
-    node = SRMNode(surrogate_function=kind(), fused=False)
+    node = SRMNode(surrogate=SRMNode(surrogate_function=kind()).neurons.surrogate, fused=False)
+    assert type(node.surrogate_function) is kind
     node.surrogate_function.alpha = 3.0
     node(excess)
     curve = node.neurons.surrogate

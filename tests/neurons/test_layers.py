@@ -177,3 +177,18 @@ def test_a_large_outputs_memory_is_reused_only_when_no_view_of_it_is_left():
     again = layer(-x)[0]
     assert again.data_ptr() == address != silent.data_ptr()
     assert not again.any()
+
+
+def one_rank(rank, store, x, expected):
+    torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
+    network = torch.nn.parallel.DistributedDataParallel(SRM(2.0, learn=True))
+    for _ in range(2):
+        network(x[:, rank])[0].sum().backward()
+    torch.testing.assert_close([parameter.grad for parameter in network.parameters()], expected)
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_two_ranks_average_the_gradients_of_learned_settings(x, tmp_path):
+    layer = SRM(2.0, learn=True)
+    expected = torch.autograd.grad(layer(x[:, :2])[0].sum(), list(layer.parameters()))
+    torch.multiprocessing.start_processes(one_rank, (tmp_path / "store", x, expected), 2, start_method="fork")
