@@ -37,6 +37,9 @@ class StreamingSettings:
             raise InputError(f"the neuron must be one of {', '.join(NEURONS)}, not {self.neuron!r}")
         if not len(self.channels) == len(self.kernels) == len(self.strides) > 0:
             raise InputError("channels, kernels and strides must have one entry for each layer")
+        for name, value in vars(self).items():
+            if name != "neuron" and not all(0 < x < math.inf for x in (value if isinstance(value, tuple) else [value])):
+                raise InputError(f"{name} must be above 0, not {value}")
 
 
 @dataclass(frozen=True)

@@ -124,7 +124,7 @@ class Background:
         free = _blank_out(edges, boxes / self._pixels)
         x, y, support = _align(edges, self._moved(self._step), free)
         found = support >= (0.6 if self.moving > 0.3 else 1) * _QUORUM
-        self._step = self._step + (x, y) if found else np.zeros(2)
+        self._step = np.add(self._step, (x, y)) if found else np.zeros(2)
         self._reference = cv2.scaleAdd(self._moved(self._step), _FADE, edges + 1e-9)
         self.moving += 0.1 * (found - self.moving)
         return self._step * self._pixels

@@ -46,14 +46,14 @@ class TrackerTask(Task):
 
     def __init__(self, network: StreamingNetwork, settings: TrainSettings) -> None:
         super().__init__(settings)
-        self.network = network
+        self.network, self._size = network, settings.crop or SIZE
 
     def samples(self, source: ClipSource, rng: np.random.Generator) -> Batch:
         slice_us, grid = self.network.settings.slice_us, self.network.settings.grid
         for _ in range(3):
             second = round(log_uniform(rng, 120_000, 1_000_000))
-            clip = source(rng, ClipShape(SIZE, SLICES, LABELLED, (0, second), slice_us, grid))
-            table = object_table(clip, SIZE)
+            clip = source(rng, ClipShape(self._size, SLICES, LABELLED, (0, second), slice_us, grid))
+            table = object_table(clip, self._size)
             if table["visibility"].max() > 0.5:
                 break
         sample = {"counts": torch.from_numpy(clip.counts), "pool": torch.tensor(clip.pool), **table}
@@ -65,7 +65,9 @@ class TrackerTask(Task):
         events = (counts * gain.view(-1, 1, 1, 1, 1, 1)).flatten(0, 1).transpose(0, 1)
         layers = in_chunks(self.network.backbone, events, self.settings.chunk)
         traces = self.network.traces(layers[-1], LABELLED).unflatten(0, (len(counts), -1)).flatten(1, 2)
-        pairs = sample_pairs(boxes, batch["visibility"], batch["classes"], _PAIRS, SIZE, self.settings.pairs or _SHARES)
+        pairs = sample_pairs(
+            boxes, batch["visibility"], batch["classes"], _PAIRS, self._size, self.settings.pairs or _SHARES
+        )
         clip = torch.arange(len(counts), device=counts.device)[:, None]
 
         def crops(time: Tensor, boxes: Tensor) -> Tensor:
@@ -122,6 +124,6 @@ def match_losses(match: Match, pairs: Pairs, grid: Tensor, loss: str = "preset")
 def _mirrored(counts: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
     """Mirror half of a shuffled batch, and swap the polarities of an overlapping half."""
     half = len(counts) // 2
-    counts[:half], boxes[:half, ..., 0] = counts[:half].flip(-1), SIZE - boxes[:half, ..., 0]
+    counts[:half], boxes[:half, ..., 0] = counts[:half].flip(-1), counts.shape[-1] - boxes[:half, ..., 0]
     counts[::2] = counts[::2].flip(3)
     return counts, boxes
