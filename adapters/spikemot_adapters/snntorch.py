@@ -63,14 +63,30 @@ def _enlist(layer: nn.Module) -> None:
 
 
 class _Neuron(Adapter):
+    _layer: Callable[..., native.Neuron[Any]]
+    _tau: str
+    """The setting that `beta` stands for."""
     threshold = LayerSetting("threshold", plain=False)
     # What snnTorch's base class reads, for features that these neurons do not have.
     inhibition = state_quant = surrogate_disable = False
     graded_spikes_factor = 1.0
 
-    def __init__(self, neurons: native.Neuron[Any], spike_grad: Any, init_hidden: bool, output: bool) -> None:
+    def __init__(
+        self,
+        *settings: Any,
+        beta: native.Setting | None = None,
+        spike_grad: SpikeFunction | None = None,
+        init_hidden: bool = False,
+        output: bool = False,
+        learn_beta: bool = False,
+        learn_threshold: bool = False,
+        **options: Any,
+    ) -> None:
         nn.Module.__init__(self)  # The parents' constructors would register coefficients that nothing uses.
-        self.neurons, self.init_hidden, self.output = neurons, init_hidden, output
+        options = also_learning(options, threshold=learn_threshold, **{self._tau: learn_beta})
+        mapped = given(surrogate=_surrogate(spike_grad), **{self._tau: _decay_to_tau(beta)})
+        self.neurons = neurons = self._layer(*settings, **options, **mapped)
+        self.init_hidden, self.output = init_hidden, output
         self.spike_grad = spike_grad or reference.SpikeFunction(neurons.surrogate)
         self._followed = [self.spike_grad]
         self.reset_mem()
@@ -130,24 +146,9 @@ class SRM(_Neuron, snntorch.Synaptic):  # type: ignore[misc]
         learn_threshold: Train the threshold.
     """
 
+    _layer, _tau = native.SRM, "tau_s"
     _stored = ("syn", "mem")  # `utils.reset` clears these names. `syn` holds the refractory signal.
     tau_s, tau_r, gain = (LayerSetting(name, plain=False) for name in ("tau_s", "tau_r", "gain"))
-
-    def __init__(
-        self,
-        *settings: Any,
-        beta: native.Setting | None = None,
-        spike_grad: SpikeFunction | None = None,
-        init_hidden: bool = False,
-        output: bool = False,
-        learn_beta: bool = False,
-        learn_threshold: bool = False,
-        **options: Any,
-    ) -> None:
-        options = also_learning(options, tau_s=learn_beta, threshold=learn_threshold)
-        mapped = given(tau_s=_decay_to_tau(beta), surrogate=_surrogate(spike_grad))
-        neurons = native.SRM(*settings, **options, **mapped)  # type: ignore[misc]
-        super().__init__(neurons, spike_grad, init_hidden, output)
 
     @property
     def reset_mechanism(self) -> str:
@@ -169,25 +170,12 @@ class LIF(_Neuron, snntorch.Leaky):  # type: ignore[misc]
     """
 
     neurons: native.LIF
+    _layer, _tau = native.LIF, "tau"
     _stored = ("mem",)
     tau = LayerSetting("tau", plain=False)
 
-    def __init__(
-        self,
-        *settings: Any,
-        beta: native.Setting | None = None,
-        spike_grad: SpikeFunction | None = None,
-        init_hidden: bool = False,
-        output: bool = False,
-        learn_beta: bool = False,
-        learn_threshold: bool = False,
-        reset_mechanism: str | None = None,
-        **options: Any,
-    ) -> None:
-        options = also_learning(options, tau=learn_beta, threshold=learn_threshold)
-        mapped = given(tau=_decay_to_tau(beta), surrogate=_surrogate(spike_grad), reset=reset_mechanism)
-        neurons = native.LIF(*settings, **options, **mapped)  # type: ignore[misc]
-        super().__init__(neurons, spike_grad, init_hidden, output)
+    def __init__(self, *settings: Any, reset_mechanism: str | None = None, **options: Any) -> None:
+        super().__init__(*settings, **options, **given(reset=reset_mechanism))
 
     @property
     def reset_mechanism(self) -> str:

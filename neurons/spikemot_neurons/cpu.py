@@ -97,6 +97,12 @@ def _coefficients(block: Any, i: int) -> Any:
     )
 
 
+@_inline
+def _settle_block(model: int, voltage: Any, own: Any, per_channel: bool, size: int) -> None:
+    for i in range(size):
+        voltage[i] = _settle(model, voltage[i], _coefficients(own, i if per_channel else 0)[THRESHOLD])
+
+
 @cache
 def _forward_kernel(
     dtype: torch.dtype, model: int, trace: bool, unreset: bool, per_channel: bool
@@ -115,8 +121,7 @@ def _forward_kernel(
             _fetch(voltage, voltage_at, real, start, size)
             _fetch(refractory, refractory_at, real, start, size)
             if unreset:
-                for i in range(size):
-                    voltage[i] = _settle(model, voltage[i], _coefficients(own, i if per_channel else 0)[THRESHOLD])
+                _settle_block(model, voltage, own, per_channel, size)
             for t in range(steps):
                 row = t * neurons + start
                 x, spikes = pointer(x_at, stored, row), pointer(spikes_at, stored, row)
@@ -162,8 +167,7 @@ def _backward_kernel(dtype: torch.dtype, variant: Variant, per_channel: bool, le
             _fetch(voltage, voltage_at, real, start, size)
             _fetch(refractory, refractory_at, real, start, size)
             if unreset:
-                for i in range(size):
-                    voltage[i] = _settle(model, voltage[i], _coefficients(own, i if per_channel else 0)[THRESHOLD])
+                _settle_block(model, voltage, own, per_channel, size)
             for t in range(steps):
                 x, past = pointer(x_at, stored, t * neurons + start), pointer(replay_at, real, t * kept)
                 prefetch_next(x, BLOCK)
