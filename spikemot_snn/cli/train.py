@@ -28,7 +28,7 @@ def read_recipe(args: argparse.Namespace, part: str, config: dict[str, Any], sta
 
     given = {name: getattr(args, name, None) for name in ("steps", "epochs", "minutes", "seed")}
     train = {name: value for name, value in given.items() if value is not None}
-    return make_recipe(part, config, args.preset, start).changed({"train": train})
+    return make_recipe(part, config, args.preset, start, getattr(args, "inputs", None)).changed({"train": train})
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="start from the shipped weights, from these, or from an ultralytics FILE.pt",
     )
     add_recipe_options(parser).add_argument("--minutes", type=float, help="how long to train for")
+    add("--inputs", choices=("rgb", "events", "avg", "mask", "all"), help="make a detector for frames and events")
     add("--seed", type=int)
     add("--backend", choices=BACKENDS[:4], default="native", help="the library whose neurons a tracker learns with")
     add("--device", choices=DEVICES, default="auto")

@@ -22,16 +22,18 @@ def _statistics_held(backbone: nn.Module) -> Iterator[None]:
 
 
 def in_chunks(backbone: nn.Module, x: Tensor, slices: int) -> list[Tensor]:
-    """Each layer's spikes for `x [T, ...]`, computed `slices` at a time, or all at once for 0.
+    """Each layer's spikes for `x [T, ...]`, computed about `slices` at a time, or all at once for 0.
 
     Only spikes and states are kept; the backward pass computes the rest again. Gradients still flow through all of
     time. While batch norm is learning, its statistics are each chunk's own.
     """
-    if not 0 < slices < len(x):
+    # No chunk has one slice: on the CPU, torch's batch norm gets the gradient of one channels-last image wrong.
+    count = min(-(-len(x) // slices), len(x) // 2) if slices else 1
+    if count <= 1:
         whole: list[Tensor] = backbone(x)[0]
         return whole
     parts, state = [], None
-    for chunk in x.split(slices):
+    for chunk in x.tensor_split(count):
         if torch.is_grad_enabled():
             layers, state = checkpoint(
                 backbone,

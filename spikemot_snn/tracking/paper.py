@@ -24,8 +24,8 @@ _PRIOR = 6.0
 """In cells: of two equal peaks, the nearer wins."""
 
 
-def read_score_maps(scores: Floats) -> tuple[Floats, Floats, Floats]:
-    """From logits `[N, 17, 17]` to shifts from the middle `[N, 2]`, their spread, both in cells, and confidences.
+def read_score_maps(scores: Floats) -> tuple[Floats, Floats]:
+    """From logits `[N, 17, 17]` to shifts from the middle `[N, 2]`, in cells, and confidences.
 
     The loss makes a plateau of radius R and not a point, so a shift is the centre of mass around the peak.
     """
@@ -33,10 +33,7 @@ def read_score_maps(scores: Floats) -> tuple[Floats, Floats, Floats]:
     peak = (logits - (_CELLS**2).sum(1) / (2 * _PRIOR**2)).argmax(1)
     top = np.take_along_axis(logits, peak[:, None], 1)
     weights = np.exp(np.minimum(logits - top, 30)) * (np.hypot(*(_CELLS - _CELLS[peak, None]).T).T <= RADIUS)
-    weights /= weights.sum(1, keepdims=True)
-    shifts = weights @ _CELLS
-    scatter = np.sqrt(np.maximum(weights @ _CELLS**2 - shifts**2, 0))
-    return shifts, 0.1 + 0.25 * scatter, 0.5 + 0.5 * np.tanh(top[:, 0] / 2)
+    return weights @ _CELLS / weights.sum(1, keepdims=True), 0.5 + 0.5 * np.tanh(top[:, 0] / 2)
 
 
 class PaperEstimator:
@@ -72,12 +69,12 @@ class PaperEstimator:
             self._network.score_maps(template[:, None], self._spikes(region, SEARCH_SIZE))
             for template, region in zip(templates, regions, strict=True)
         ]
-        shifts, spread, confidence = read_score_maps(torch.cat(maps).cpu().double().numpy())
+        shifts, confidence = read_score_maps(torch.cat(maps).cpu().double().numpy())
         cell, sizes = regions[:, 2:] * STRIDE / SEARCH_SIZE, boxes[:, 2:]
-        # A score map says nothing of size, which a spread far above the size itself leaves to the detector.
-        return Estimate(
-            np.hstack([boxes[:, :2] + shifts * cell, sizes]), np.hstack([spread * cell, 100 * sizes]), confidence
-        )
+        # The paper takes the estimate as the position, and a score map says nothing of size. These spreads make the
+        # shared filter do the same.
+        spread = np.hstack([0.005 * cell, 100 * sizes])
+        return Estimate(np.hstack([boxes[:, :2] + shifts * cell, sizes]), spread, confidence)
 
     def reset(self) -> None:
         self._ring[:] = 0

@@ -15,8 +15,9 @@ from typing import Any
 
 import lightning
 import torch
+from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from lightning.pytorch.loggers import TensorBoardLogger
-from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from tqdm import tqdm
 
 from spikemot_snn.errors import InputError
@@ -58,12 +59,12 @@ def fit(
         val: Sources to validate on. The weights that are kept are then the best on these.
         alone: Train without the other ranks, which have runs of their own.
     """
-    settings, place = task.settings, training_device(device)
+    settings, place, out = task.settings, training_device(device), Path(out)
     rank, ranks = (0, 1) if alone else rank_and_count()
-    keeper = Keeper(task, Path(out), part, {**(identity or {}), "the number of ranks": ranks})
+    keeper = Keeper(task, out, part, {**(identity or {}), "the number of ranks": ranks})
     if keeper.outcome.finished and keeper.outcome.weights.exists():
         return keeper.outcome
-    Path(out).mkdir(parents=True, exist_ok=True)
+    out.mkdir(parents=True, exist_ok=True)
     task.train()
     if settings.freeze_norm:
         task.hold_statistics()

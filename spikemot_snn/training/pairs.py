@@ -25,7 +25,7 @@ class Pairs(NamedTuple):
     seen: Tensor
     """How visible that is; zero if it has no label."""
     usable: Tensor
-    """False for a clip without objects."""
+    """False for a clip without objects, and where the search time has no label at all: it may lie outside them."""
 
     def present(self, reach: Tensor) -> Tensor:
         """Whether the object can be seen, within `reach` of the search region's middle."""
@@ -58,9 +58,10 @@ def sample_pairs(
     rival = boxes[clip, later, (uniform(objects) * rivals).argmax(-1)]
     search = torch.where(kind[..., None] == BACKGROUND, anywhere, rival)
     search = torch.where(kind[..., None] == POSITIVE, torch.where(seen[..., None] > 0, target, template), search)
+    usable = clear[clip, time, own] & (visibility[clip, later] > 0).any(-1)
     return Pairs(
         kind, time, _jitter(template, 0.05 * uniform(1), 0.07 * uniform(1), 0), later,
-        _jitter(search, 0.04 + 0.26 * uniform(1), 0.15 * uniform(1), 6), target, seen, clear[clip, time, own],
+        _jitter(search, 0.04 + 0.26 * uniform(1), 0.15 * uniform(1), 6), target, seen, usable,
     )  # fmt: skip
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from spikemot_snn.config import Table, changed, check_tables
 from spikemot_snn.errors import InputError
 from spikemot_snn.files import PathLike
+from spikemot_snn.fusion.settings import FusionSettings
 from spikemot_snn.models.paper import PaperSettings
 from spikemot_snn.models.settings import DetectorSettings, StreamingSettings
 from spikemot_snn.models.weights import find_weights, load_weights
@@ -26,7 +27,8 @@ class Recipe:
 
     @property
     def part(self) -> str:
-        return "tracker" if isinstance(self.network, StreamingSettings | PaperSettings) else "detector"
+        """What its weights file is called."""
+        return {DetectorSettings: "detector", FusionSettings: "fusion"}.get(type(self.network), "tracker")
 
     def changed(self, config: Table) -> "Recipe":
         """With the values in the tables `train` and `network`. Any length of run replaces the recipe's own."""
@@ -64,30 +66,52 @@ PRESETS = {
         ),
     },
 }
-FINE_TUNING = {"steps": 300, "epochs": None, "learning_rate": 3e-4, "val_every": 50}
-"""What changes when a run starts from trained weights."""
+_GENTLY = {"epochs": None, "steps": 200, "freeze_norm": True, "val_every": 50}
+FINE_TUNING = {
+    "tracker": {**_GENTLY, "batch": 4, "learning_rate": 3e-4},
+    "detector": {**_GENTLY, "batch": 8, "learning_rate": 1e-4},
+}
+"""What changes when a run starts from trained weights. Statistics from one short recording would suit no other."""
 
 
 def make_recipe(
-    part: str, config: Table | None = None, preset: str | None = None, start: PathLike | None = None
+    part: str,
+    config: Table | None = None,
+    preset: str | None = None,
+    start: PathLike | None = None,
+    inputs: str | None = None,
 ) -> Recipe:
-    """A preset's recipe, changed by the tables `train` and `network` of `config`, or by those under `config[part]`.
+    """A preset's recipe, changed by the tables `train` and `network` of `config`, then by those in `config[part]`.
 
     Args:
         part: `tracker` or `detector`.
         preset: `streaming` or `paper`. By default it is that of the weights in `start`, or else `streaming`.
         start: A folder of weights to fine-tune, or one such file, or an ultralytics `.pt` file for a detector.
+        inputs: Makes the detector one for frames and events; see `FusionSettings`.
     """
     config = config or {}
     if part not in PARTS or preset not in (None, *PRESETS):
         raise InputError(f"the part is one of {', '.join(PARTS)}, and the preset one of {', '.join(PRESETS)}")
+    if inputs and (part, preset or "streaming") != ("detector", "streaming"):
+        raise InputError("only the streaming preset's detector has a choice of inputs")
     check_tables(config.get(part, {}), TABLES, f"[{part}]")
     recipe = PRESETS[preset or "streaming"][part]
-    if start is not None and part == "detector" and Path(start).suffix == ".pt":
+    if inputs:
+        recipe = _with_frames(recipe.train, inputs, start)
+    elif start is not None and part == "detector" and Path(start).suffix == ".pt":
+        if not Path(start).is_file():
+            raise InputError(f"{start} does not exist; ultralytics publishes COCO weights, such as yolov5su.pt")
         recipe = replace(recipe, start=Path(start))
     elif start is not None:
-        recipe = _fine_tuning(part, Path(start) if Path(start).is_file() else find_weights(part, start), preset)
-    return recipe.changed(config).changed(config.get(part, {}))
+        recipe = _fine_tuning(part, _weights_file(part, start), preset)
+    own = config.get(part, {})
+    if recipe.changed(config).changed(own).network != recipe.network:  # whose statistics will be different too
+        recipe = recipe.changed({"train": {"freeze_norm": False}})
+    return recipe.changed(config).changed(own)
+
+
+def _weights_file(part: str, start: PathLike) -> Path:
+    return Path(start) if Path(start).is_file() else find_weights(part, start)
 
 
 def _fine_tuning(part: str, weights: Path, preset: str | None) -> Recipe:
@@ -96,4 +120,16 @@ def _fine_tuning(part: str, weights: Path, preset: str | None) -> Recipe:
     own = "paper" if isinstance(network, PaperSettings) else "streaming"
     if part == "tracker" and preset not in (None, own):
         raise InputError(f"{weights} holds the {own} preset, which cannot be fine-tuned as the {preset} one")
-    return Recipe(network, changed(PRESETS[preset or own][part].train, FINE_TUNING, "train"), weights)
+    return Recipe(network, changed(PRESETS[preset or own][part].train, FINE_TUNING[part], "train"), weights)
+
+
+def _with_frames(train: TrainSettings, inputs: str, start: PathLike | None) -> Recipe:
+    if start is None:
+        return Recipe(FusionSettings(inputs), train)
+    weights = own if (own := Path(start, "fusion.safetensors")).exists() else _weights_file("detector", start)
+    kinds: tuple[type[Any], ...] = (FusionSettings, DetectorSettings)
+    stored = load_weights(weights, *kinds)[1]
+    if isinstance(stored, FusionSettings):
+        return Recipe(replace(stored, inputs=inputs), changed(train, FINE_TUNING["detector"], "train"), weights)
+    # An event detector needs a new first layer, which fine-tuning would be too gentle to teach.
+    return Recipe(FusionSettings(inputs, stored.architecture, stored.classes, stored.grid), train, weights)

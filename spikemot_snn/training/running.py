@@ -7,12 +7,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
+from spikemot_snn.boxes.sampling import typical_step
 from spikemot_snn.detection.frames import ENCODERS
 from spikemot_snn.errors import InputError
 from spikemot_snn.files import PathLike
+from spikemot_snn.fusion.settings import FusionSettings
+from spikemot_snn.fusion.training import fusion_sources, fusion_task
 from spikemot_snn.models.backbone import NeuronFactory, native_neurons
 from spikemot_snn.models.paper import PaperNetwork, PaperSettings
 from spikemot_snn.models.settings import StreamingSettings
@@ -27,11 +31,12 @@ from spikemot_snn.training.pairs import PAPER_SHARES
 from spikemot_snn.training.paper_task import PaperTask
 from spikemot_snn.training.recipes import Recipe, make_recipe
 from spikemot_snn.training.samples import Replay
-from spikemot_snn.training.settings import TrainSettings
 from spikemot_snn.training.sources import Data, open_data
 from spikemot_snn.training.task import Task
 from spikemot_snn.training.tracker_task import TrackerTask
 from spikemot_snn.training.voxel_pairs import RecordedPairs
+
+_FRAME_US = 50_000
 
 
 def train_tracker(data: Sequence[PathLike], out: PathLike, recipe: Recipe | None = None, **options: Any) -> Outcome:
@@ -58,7 +63,7 @@ def train(
     """
     data.check_apart(val.sequences if val else ())
     sources, held_out = _sources(recipe, data), _sources(recipe, val) if val else []
-    task = _task(recipe, _in_steps(recipe, data, 1 if alone else rank_and_count()[1]), neurons)
+    task = make_task(_in_steps(recipe, data, 1 if alone else rank_and_count()[1]), neurons)
     if replay is not None:
         task.replay = replay
     identity = {
@@ -72,6 +77,11 @@ def train(
 
 
 def _sources(recipe: Recipe, data: Data) -> Sequence[Any]:
+    if isinstance(recipe.network, FusionSettings):
+        return fusion_sources(data, recipe.network)
+    followed = (len(np.unique(each.labels["id"])) < len(each.labels) for each in data.sequences)
+    if recipe.part == "tracker" and not (data.simulated or any(followed)):
+        raise InputError("no identity is labelled in two frames, so a tracker has nothing to learn to follow")
     if not isinstance(recipe.network, PaperSettings):
         return data.clips
     if data.simulated:
@@ -79,19 +89,25 @@ def _sources(recipe: Recipe, data: Data) -> Sequence[Any]:
     return [RecordedPairs(data.sequences, recipe.network, recipe.train.pairs or PAPER_SHARES)]
 
 
-def _in_steps(recipe: Recipe, data: Data, ranks: int) -> TrainSettings:
+def _in_steps(recipe: Recipe, data: Data, ranks: int) -> Recipe:
     settings = recipe.train
     if settings.epochs is None or settings.minutes:
-        return settings
+        return recipe
     if data.simulated:
         raise InputError("simulated scenes never repeat, so they have no epochs; give steps or minutes")
-    samples = sum(len(each.labels if recipe.part == "tracker" else each.times) for each in data.sequences)
-    return dataclasses.replace(settings, steps=math.ceil(settings.epochs * samples / (settings.batch * ranks)))
+    samples = 0.0
+    for each in data.sequences:  # labels at 240 Hz hold little more than those at 20 Hz
+        repeats = max(1, round(_FRAME_US / (typical_step(np.diff(each.times)) or _FRAME_US)))
+        samples += len(each.labels if recipe.part == "tracker" else each.times) / repeats
+    return recipe.changed({"train": {"steps": math.ceil(settings.epochs * samples / (settings.batch * ranks))}})
 
 
-def _task(recipe: Recipe, settings: TrainSettings, neurons: NeuronFactory) -> Task:
+def make_task(recipe: Recipe, neurons: NeuronFactory = native_neurons) -> Task:
+    """The recipe's network with its first weights, ready for `fit`."""
+    described, settings = recipe.network, recipe.train
     torch.manual_seed(settings.seed)
-    described = recipe.network
+    if isinstance(described, FusionSettings):
+        return fusion_task(described, recipe.start, settings)
     task: TrackerTask | PaperTask | DetectorTask
     if isinstance(described, StreamingSettings):
         task = TrackerTask(StreamingNetwork(described, neurons), settings)
@@ -99,7 +115,7 @@ def _task(recipe: Recipe, settings: TrainSettings, neurons: NeuronFactory) -> Ta
         task = PaperTask(PaperNetwork(described, neurons), settings)
     else:
         task = DetectorTask(build_yolo(described, len(ENCODERS[described.encoding].blank)), described, settings)
-    if recipe.start and recipe.start.suffix == ".pt":
+    if recipe.start and recipe.part == "detector" and recipe.start.suffix == ".pt":
         _take_from_ultralytics(task.network, recipe.start, described.architecture)
     elif recipe.start:
         try:
@@ -111,8 +127,6 @@ def _task(recipe: Recipe, settings: TrainSettings, neurons: NeuronFactory) -> Ta
 
 def _take_from_ultralytics(network: nn.Module, path: Path, architecture: str) -> None:
     """Copy every layer that fits. Those that depend on the classes or on the input's channels may not."""
-    if not path.is_file():
-        raise InputError(f"{path} does not exist; ultralytics publishes COCO weights, such as yolov5su.pt")
     try:
         given = import_ultralytics().YOLO(path.resolve()).model.float().state_dict()
     except Exception as error:  # unpickling can fail in any way

@@ -22,7 +22,7 @@ class Clips(Dataset[Batch]):
 
     def __getitem__(self, number: int) -> Batch:
         rng = np.random.default_rng([*self._seed, number])
-        return self._make(self._sources[rng.integers(len(self._sources))], rng)
+        return self._make(self._sources[int(rng.integers(len(self._sources)))], rng)
 
     def loader(self, numbers: range, together: int, workers: int, pin: bool = False) -> DataLoader[Batch]:
         """These clips in order, so many `together` in one batch."""

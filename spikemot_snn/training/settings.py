@@ -23,7 +23,7 @@ class TrainSettings:
 
     steps: int = 5_000
     epochs: float | None = None
-    """In place of `steps`. An epoch is one pair for each labelled box, or one image for each labelled frame."""
+    """In place of `steps`. An epoch is a sample for each labelled box (a detector: frame), at up to 20 Hz."""
     minutes: float | None = None
     """In place of both."""
     batch: int = 16
@@ -32,6 +32,8 @@ class TrainSettings:
     """New clips a step. Making them is slow, so the rest of a batch is replayed. With 0, `memory` is filled once."""
     memory: int = 512
     """How many samples are kept for replay, on the device. With 0, every sample is new."""
+    crop: int | None = None
+    """The cells a side of a `streaming` tracker's clips. Smaller ones are quicker, and hold fewer objects."""
     learning_rate: float = 2e-3
     final_rate: float = 0.01
     """The last learning rate over the highest."""
@@ -64,6 +66,8 @@ class TrainSettings:
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 raise InputError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
+        if self.crop is not None and not 32 <= self.crop <= 1024:
+            raise InputError(f"crop must be 32 to 1024 cells, not {self.crop}")
         shares = self.pairs
         if shares is not None and not (len(shares) == 4 and min(shares) >= 0 and math.isclose(sum(shares), 1)):
             raise InputError("pairs must be four shares that add up to 1, such as [0.5, 0.25, 0.125, 0.125]")
