@@ -39,14 +39,18 @@ def accelerated(build: Callable[[], nn.Module], examples: Sequence[Tensor], key:
         for old in sorted(graph.parent.glob("[!.]*.onnx"), key=lambda file: file.stat().st_mtime)[:-_KEPT_GRAPHS]:
             old.unlink(missing_ok=True)
     # One thread a call: the tracker runs whole stages side by side instead.
-    options = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
-    model = _openvino().compile_model(graph, "CPU", options | ({"INFERENCE_PRECISION_HINT": "f32"} if exact else {}))
-    own = threading.local()
+    options: dict[str, Any] = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
+    options |= {"INFERENCE_PRECISION_HINT": "f32"} if exact else {}
+    openvino, own = _openvino(), threading.local()
+    model = _core().compile_model(graph, "CPU", options)
 
     def infer(*inputs: Tensor) -> Tensor:
         if not hasattr(own, "request"):
             own.request = model.create_infer_request()
-        return torch.from_numpy(own.request.infer([tensor.numpy() for tensor in inputs], share_inputs=True)[0])
+        arrays = [tensor.contiguous().numpy() for tensor in inputs]
+        for index, array in enumerate(arrays):
+            own.request.set_input_tensor(index, openvino.Tensor(array, shared_memory=True))
+        return torch.from_numpy(own.request.infer()[0])
 
     return infer
 
@@ -67,7 +71,12 @@ def _openvino() -> Any:
     finally:
         if hidden:
             del sys.modules["openvino_telemetry"]
-    return openvino.Core()
+    return openvino
+
+
+@cache
+def _core() -> Any:
+    return _openvino().Core()
 
 
 def replayed(function: Runner) -> Runner:

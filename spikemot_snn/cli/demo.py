@@ -15,7 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from spikemot_snn.evaluation import evaluate_dataset
     from spikemot_snn.simulation.street import record, street
-    from spikemot_snn.tracking.jobs import plan_jobs, run_job
+    from spikemot_snn.tracking.jobs import run_job
+    from spikemot_snn.tracking.planning import plan_jobs
 
     events, labels, tracks, video = (args.out / name for name in ("events.h5", "gt.txt", "tracks.txt", "tracks.mp4"))
     if not (args.out / _MARK).exists() and any(path.exists() for path in (events, labels, tracks, video)):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from spikemot_snn.cli.frame_options import add_frame_options, frame_source
-from spikemot_snn.cli.recording_options import add_recording_options, recording_options
+from spikemot_snn.cli.recording_options import add_layout_option, add_recording_options, recording_options
 from spikemot_snn.errors import InputError
 from spikemot_snn.tracking.choices import ASSOCIATORS, BACKENDS, DEVICES
 
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, required=True, metavar="FILE", help="the tracks; for several recordings, a folder")
     add("--video", type=Path, metavar="FILE.mp4", help="also draw the tracks; for several recordings, a folder")
     add("--format", choices=("events", "mot"), default="events", help="t_us,id,left,top,... or MOTChallenge's columns")
-    add("--at", type=Path, metavar="FILE", help="report at the times in this file's first column (every 10 ms)")
+    add("--at", type=Path, metavar="FILE", help="report at the times in this file's first column, or at `labels`")
     add("--split", help="track only this part of a data set, such as test")
     add("--weights", type=Path, metavar="DIR", help="from `spikemot train` or `spikemot export` (the shipped ones)")
     source = parser.add_mutually_exclusive_group().add_argument
@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--backend", choices=BACKENDS, default="native", help="what runs the spiking backbone")
     add("--device", choices=DEVICES, default="auto")
     add("--config", type=Path, metavar="FILE.toml", help="the matcher's settings, in the table [track]")
+    add_layout_option(parser)
     add_frame_options(parser)
     add_recording_options(parser)
 
@@ -39,21 +40,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from spikemot_snn.config import read_config
     from spikemot_snn.ranks import local_device, my_share
-    from spikemot_snn.tracking.jobs import plan_jobs, run_job
+    from spikemot_snn.tracking.jobs import run_job
+    from spikemot_snn.tracking.planning import plan_jobs
 
-    jobs = plan_jobs(
-        args.events,
-        args.out,
-        args.video,
-        args.at,
-        args.detections,
-        args.split,
-        frame_source(args),
-        **recording_options(args),
-    )
+    files = args.events, args.out, args.video, args.at, args.detections
+    jobs = plan_jobs(*files, args.split, frame_source(args), args.format, layout=args.layout, **recording_options(args))
     options = {name: getattr(args, name) for name in ("weights", "detector", "detect_every", "associator", "backend")}
     settings = read_config(args.config).get("track")
     if args.config and settings is None:
         raise InputError(f"{args.config} has no [track] table")
     for job in my_share(jobs):
-        print(run_job(job, args.format, device=local_device(args.device), settings=settings, **options))
+        print(run_job(job, device=local_device(args.device), settings=settings, **options))

@@ -10,12 +10,13 @@ from torch import Tensor
 from spikemot_snn.boxes import Boxes, iou, ltwh, make_boxes
 from spikemot_snn.boxes.clipping import inside, overhangs
 from spikemot_snn.models.settings import pool_for
+from spikemot_snn.tracking import life
 from spikemot_snn.tracking.background import Background
 from spikemot_snn.tracking.estimator import Estimator, Floats
 from spikemot_snn.tracking.filter import BOX, SPEED, BoxFilter, Indices
 from spikemot_snn.tracking.matcher import match
-from spikemot_snn.tracking.settings import TrackSettings
-from spikemot_snn.tracking.tracks import Tracks, centred, cornered
+from spikemot_snn.tracking.settings import TrackSettings, X
+from spikemot_snn.tracking.tracks import Tracks, centred, cornered, covered
 
 
 class Associator(Protocol):
@@ -64,8 +65,9 @@ class SiameseAssociator:
 
     def reset(self) -> None:
         self._tracks, self._filter = Tracks(), BoxFilter(self._settings.filter)
-        self._t_us = self._slice_end_us = self._detected_us = self._slices = self._identities = 0
-        self._asleep, self._overhang, self._urge = True, False, 0.0
+        self._t_us = self._slice_end_us = self._identities = 0
+        self._detected_us = -(2**62)
+        self._asleep, self._overhang = True, False
         self._forget_events()
 
     def _forget_events(self) -> None:
@@ -109,10 +111,7 @@ class SiameseAssociator:
         return min((t_us - self._slice_end_us) / self.slice_us, 1)
 
     def _fresh(self) -> Indices:
-        """The tracks that were detected lately or are still in the estimator's grip."""
-        records, settings = self._tracks.records, self._settings
-        recent = (records["misses"] == 0) | (self._t_us - records["missed_us"] <= settings.coast_us)
-        return np.flatnonzero(recent | (records["confidence"] >= settings.confirm))
+        return np.flatnonzero(life.searched(self._tracks.records, self._t_us, self._settings))
 
     def _lag(self, chosen: Indices) -> Floats:
         """How far the chosen tracks have moved since the moment that the estimator sees."""
@@ -166,8 +165,27 @@ class SiameseAssociator:
         old, new = np.append(old, known + np.arange(len(started))), np.append(new, np.flatnonzero(strangers))
         if len(old):
             tracks.add(started, self._blank(len(started)))
+            tracks.records["searched_us"][known:] = t_us
             self._refresh(old, known)
-        self._account(old, detections[new])
+        activity = self._background.activity(tracks.states[:, BOX].copy())
+        life.count_frame(tracks.records, old, detections[new], activity[old], t_us)
+        tracks.records["confidence"] *= estimator is not None
+        self._explain_misses(detections[new], activity)
+        self._identities = life.confirm(tracks.records, self._identities, settings)
+        tracks.keep(life.alive(tracks.records, settings))
+
+    def _explain_misses(self, detected: Boxes, activity: Floats) -> None:
+        """Mark the missed tracks that are behind another object, and those that have stopped."""
+        records, states = self._tracks.records, self._tracks.states
+        missed, boxes = records["misses"] > 0, cornered(states[:, BOX])
+        records["hidden"] = missed & (covered(boxes, ltwh(detected)) > X.get("cov", 0.4))
+        within = ((boxes[:, :2] > 1) & (boxes[:, :2] + boxes[:, 2:] < np.subtract(self._size, 1))).all(1)
+        slow = np.hypot(*states[:, SPEED, :2].T) < X.get("slow", 0.3) * np.sqrt(boxes[:, 2:].prod(1))
+        lately = records["resting"] | (self._t_us - records["missed_us"] <= X.get("lately", 500_000))
+        quiet = activity < X.get("quiet", 0.35) * records["activity"]
+        resting = missed & within & slow & lately & (quiet | (records["hidden"] & records["resting"]))
+        records["resting"] = resting & (self._background.moving < 0.5)
+        states[records["resting"], SPEED] = 0
 
     def _blank(self, count: int) -> Tensor:
         templates = self._tracks.templates
@@ -178,50 +196,22 @@ class SiameseAssociator:
         tracks = self._tracks
         if self._estimator is None:
             return
+        # New tracks come first, then those with the oldest templates.
+        order = np.lexsort((tracks.records["cut_us"][chosen], chosen < known))
+        chosen = chosen[order[: max(self._settings.max_searches, len(tracks) - known)]]
         fresh = self._estimator.templates(tracks.states[chosen, BOX] - self._lag(chosen))
         if tracks.templates.shape[1:] != fresh.shape[1:]:
             tracks.templates = fresh.new_zeros(len(tracks), *fresh.shape[1:])
         # The older a template, the less of it is worth keeping.
-        age = (self._t_us - tracks.records["seen_us"][chosen]) / 50_000
+        age = (self._t_us - tracks.records["cut_us"][chosen]) / 50_000
         share = np.where(chosen < known, 1 - (1 - self._settings.refresh) ** age.clip(0.2, 20), 1)
         weights = torch.from_numpy(share).to(fresh).view(-1, *[1] * (fresh.ndim - 1))
         tracks.templates[chosen] = tracks.templates[chosen].lerp(fresh, weights)
+        tracks.records["cut_us"][chosen] = self._t_us
         self._filter.anchor(tracks.states, chosen)
 
-    def _account(self, chosen: Indices, detections: Boxes) -> None:
-        """Count hits and misses; confirm the tracks that have earned it, and drop those that have not."""
-        records, settings = self._tracks.records, self._settings
-        records["missed_us"][records["misses"] == 0] = self._t_us
-        records["misses"] += 1
-        hit, scores = records[chosen], detections["score"].clip(0, 1)
-        hit["hits"] += 1
-        hit["misses"], hit["seen_us"], hit["confidence"] = 0, self._t_us, np.maximum(hit["confidence"], 0.85)
-        hit["quality"] += (scores - hit["quality"]) * np.maximum(1 / hit["hits"], 0.25)
-        hit["votes"] = 0.95 * hit["votes"] + np.where(hit["class"] == detections["class"], scores, -scores)
-        hit["class"] = np.where((hit["votes"] < 0) | (hit["hits"] == 1), detections["class"], hit["class"])
-        hit["votes"] = np.abs(hit["votes"])
-        earned = (hit["id"] == 0) & ((hit["hits"] >= settings.min_hits) | (detections["score"] >= settings.sure_score))
-        hit["id"][earned] = self._identities + 1 + np.arange(earned.sum())
-        self._identities += int(earned.sum())
-        records[chosen] = hit
-        self._tracks.keep(records["misses"] < np.where(records["id"] > 0, settings.max_misses, 1))
-
-    def _reported(self, t_us: int) -> np.ndarray:
-        records, settings = self._tracks.records, self._settings
-        supported = records["confidence"] >= settings.confirm if self._estimator else np.zeros(len(records), bool)
-        coasting = (
-            supported & (t_us - records["missed_us"] <= settings.coast_us) & (records["hits"] >= settings.min_hits)
-        )
-        detected = (records["misses"] == 0) & (
-            t_us - records["seen_us"] <= np.where(supported, settings.forget_us, 1_000_000)
-        )
-        reported: np.ndarray = (
-            (records["id"] > 0) & (detected | coasting) & (records["quality"] >= settings.min_quality)
-        )
-        return reported
-
     def report(self, t_us: int) -> Boxes:
-        chosen = self._reported(t_us)
+        chosen = life.reported(self._tracks.records, t_us, self._settings)
         records = self._tracks.records[chosen]
         whole = cornered(self._filter.ahead(self._tracks.states[chosen], (t_us - self._t_us) * 1e-6))
         whole[:, :2] += (self._part_of_slice(t_us) - self._spent) * self._pans[-1]
@@ -230,4 +220,14 @@ class SiameseAssociator:
         )
 
     def unsure(self, t_us: int) -> bool:
-        return True
+        records, background = self._tracks.records, self._background
+        shown = life.reported(records, t_us, self._settings)
+        # Unsure tracks and unexplained events shorten the wait; with neither, only a rare look is needed.
+        doubtful = (records["confidence"] < X.get("uc", 0.6)) | (records["misses"] > 0)
+        need = X.get("ud", 1) * float(doubtful[shown & ~records["resting"]].sum()) / max(shown.sum(), 1)
+        need += X.get("un", 0.5) * bool(((records["id"] == 0) & (records["quality"] > X.get("uq", 0.45))).any())
+        if background.moving < 0.5 and background.stirring(self._tracks.states[self._fresh(), BOX]) > X.get("us", 5):
+            need += X.get("uw", 0.5)
+        elif background.moving < 0.5 and not shown.any():
+            return t_us - self._detected_us >= 500_000
+        return t_us - self._detected_us >= X.get("ub", 200_000) / (1 + 3 * need)

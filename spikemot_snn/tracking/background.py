@@ -16,7 +16,7 @@ from spikemot_snn.tracking.estimator import Floats
 Plane = NDArray[np.float32]
 
 _CELLS, _BLOCKS, _REACH = 20_000, 6, 3
-_FADE, _QUORUM = 0.8, 0.3
+_FADE, _QUORUM = 0.8, 0.45
 _ACTIVITY_US = 80_000
 
 
@@ -98,7 +98,10 @@ def _align(image: Plane, reference: Plane, free: Floats) -> tuple[float, float, 
     x = i + 1 - _REACH + min(max((after - before) / max(2 * (2 * peak - before - after), 1e-9), -1), 1)
     y = j + 1 - _REACH + min(max((below - above) / max(2 * (2 * peak - above - below), 1e-9), -1), 1)
     beyond_chance = 0.2 + 3 * _BLOCKS / math.sqrt(image.size)
-    return x, y, (free * (surfaces[j + 1, i + 1] > beyond_chance)).sum() / max(free.sum(), 0.25 * len(free))
+    support = 0.0
+    for block, share in enumerate(free):
+        support += share * (surfaces[j + 1, i + 1, block] > max(beyond_chance, 0.8 * surfaces[:, :, block].max()))
+    return x, y, support / max(free.sum(), 0.25 * len(free))
 
 
 class Background:
@@ -123,7 +126,7 @@ class Background:
         edges = cv2.GaussianBlur(edges, (3, 3), 0) - cv2.blur(edges, (7, 7))
         free = _blank_out(edges, boxes / self._pixels)
         x, y, support = _align(edges, self._moved(self._step), free)
-        found = support >= (0.6 if self.moving > 0.3 else 1) * _QUORUM
+        found = support >= (0.65 if self.moving > 0.3 else 1) * _QUORUM
         self._step = np.add(self._step, (x, y)) if found else np.zeros(2)
         self._reference = cv2.scaleAdd(self._moved(self._step), _FADE, edges + 1e-9)
         self.moving += 0.1 * (found - self.moving)

@@ -5,6 +5,8 @@ from typing import Any
 
 from spikemot_snn.errors import InputError
 
+X: dict[str, Any] = {}
+
 
 def _check_values(settings: Any) -> None:
     for name, value in vars(settings).items():
@@ -71,6 +73,8 @@ class TrackSettings:
     """The confidence at which the estimator confirms a pair, and supports a track that has no detection."""
     coast_us: int = 300_000
     """How long after a missed detection a supported track is still reported."""
+    hidden_us: int = 300_000
+    """The same for a track behind another object."""
     min_quality: float = 0.3
     """Tracks whose detections have scored less of late are not reported."""
     refresh: float = 0.6

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from spikemot_snn.boxes import iou
 from spikemot_snn.tracking.estimator import Floats
 
 TRACK_DTYPE = np.dtype(
@@ -18,9 +19,12 @@ TRACK_DTYPE = np.dtype(
         ("searched_us", "i8"),
         ("cut_us", "i8"),  # when its template was last refreshed
         ("activity", "f8"),  # the event rate in its box while it was being detected
+        ("hidden", "?"),  # missed, and mostly covered by a detected object
+        ("resting", "?"),  # missed, because it has stopped and makes no events
         ("quality", "f8"),  # a running mean of its detections' scores
         ("confidence", "f8"),  # a running mean of the estimator's
-    ]
+    ],
+    align=True,
 )
 
 
@@ -32,6 +36,13 @@ def centred(boxes: Floats) -> Floats:
 def cornered(boxes: Floats) -> Floats:
     """Left, top, width and height."""
     return np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, 2:]])
+
+
+def covered(boxes: Floats, others: Floats) -> Floats:
+    """The largest share of each box that one of the others covers. Both are left, top, width and height."""
+    overlap, areas = iou(boxes, others), boxes[:, 2:].prod(1)[:, None]
+    shares: Floats = (overlap / (1 + overlap) * (1 + others[:, 2:].prod(1) / areas)).max(1, initial=0)
+    return shares
 
 
 class Tracks:

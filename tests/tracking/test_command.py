@@ -1,0 +1,109 @@
+"""`spikemot track` and `spikemot demo`."""
+
+import shutil
+import subprocess
+import sys
+
+import av
+import numpy as np
+import pytest
+
+from spikemot_snn import Tracker
+from spikemot_snn.boxes import read_boxes, write_boxes
+from spikemot_snn.cli import COMMANDS, main
+
+
+def track(*words):
+    return main(["track", *map(str, words)])
+
+
+def test_help_imports_nothing_heavy():
+    script = f"""
+import contextlib, sys
+from spikemot_snn.cli import main
+for name in {list(COMMANDS)}:
+    with contextlib.suppress(SystemExit):
+        main([name, "--help"])
+sys.exit(sorted({{"torch", "numba", "numpy", "cv2"}} & set(sys.modules)) or 0)"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (result.returncode, result.stderr, result.stdout.count("usage:")) == (0, "", len(COMMANDS))
+
+
+def test_the_demo_scores_well_and_writes_a_video(tmp_path, capsys):
+    assert main(["demo", "--out", str(tmp_path)]) == 0
+    combined = next(line for line in capsys.readouterr().out.splitlines() if line.startswith("combined"))
+    assert float(combined.split()[1]) > 65
+    with av.open(tmp_path / "tracks.mp4") as video:
+        assert video.streams.video[0].frames == 125
+
+
+def test_the_demo_keeps_a_users_files(tmp_path):
+    (tmp_path / "gt.txt").write_text("mine")
+    assert main(["demo", "--out", str(tmp_path)]) == 1
+    assert (tmp_path / "gt.txt").read_text() == "mine"
+
+
+def test_rows_come_at_the_times_asked_for_and_use_the_detection_given_there(scene, tmp_path):
+    given = scene.labels[scene.labels["t"] <= 200_000].copy()
+    given["t"] += 1234
+    write_boxes(tmp_path / "det.txt", given)
+    assert (
+        track(
+            scene.events_path,
+            "--out",
+            tmp_path / "out.txt",
+            "--detections",
+            tmp_path / "det.txt",
+            "--at",
+            tmp_path / "det.txt",
+        )
+        == 0
+    )
+    rows = read_boxes(tmp_path / "out.txt")
+    assert np.array_equal(rows["t"], given["t"])
+    assert np.array_equal(rows["left"][rows["t"] == 51_234], given["left"][given["t"] == 51_234])
+
+
+def test_several_recordings_fill_a_folder_and_mot_frames_are_the_labelled_ones(scene, tmp_path):
+    for name in "ab":
+        shutil.copytree(scene.folder, tmp_path / "set" / name)
+    options = "--detections", "gt.txt", "--format", "mot", "--associator", "bytetrack"
+    assert track(tmp_path / "set", "--out", tmp_path / "out", *options) == 0
+    assert (tmp_path / "out/a.txt").read_text() == (tmp_path / "out/b.txt").read_text()
+    assert main(["eval", str(tmp_path / "set"), str(tmp_path / "out")]) == 0
+    assert np.loadtxt(tmp_path / "out/a.txt", delimiter=",")[:, 0].max() == len(scene.times)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["{tmp}/none.h5"], "does not exist"),
+        (["{tmp}/cut.h5"], "cut"),
+        (["{events}", "--sensor", "100x100"], "100"),
+        (["{events}", "--video", "{tmp}/tracks.gif"], "must end in"),
+        (["{events}", "--detections", "{tmp}/out.txt"], "would overwrite"),
+        (["{events}", "--detections", "{tmp}/unix.txt"], "not on the clock"),
+        (["{events}", "{tmp}/cut.h5"], "name a folder"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_an_earlier_result(scene, tmp_path, capsys, words, message):
+    (tmp_path / "cut.h5").write_bytes(scene.events_path.read_bytes()[:5000])
+    (tmp_path / "unix.txt").write_text("1700000000000000,-1,1,1,9,9,0,1\n")
+    (tmp_path / "out.txt").write_text("earlier")
+    assert (
+        track(*(word.format(tmp=tmp_path, events=scene.events_path) for word in words), "--out", tmp_path / "out.txt")
+        == 1
+    )
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line and (tmp_path / "out.txt").read_text() == "earlier"
+
+
+def test_ctrl_c_keeps_the_tracks_so_far(scene, tmp_path, capsys, monkeypatch):
+    def interrupted(self, recording):
+        yield self.update(recording.window(0, 305_000))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Tracker, "track", interrupted)
+    assert track(scene.events_path, "--out", tmp_path / "out.txt", "--detections", scene.labels_path) == 130
+    assert "out.partial.txt" in capsys.readouterr().err and not (tmp_path / "out.txt").exists()
+    assert read_boxes(tmp_path / "out.partial.txt")["t"].max() == 300_000
