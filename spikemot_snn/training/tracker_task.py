@@ -64,14 +64,15 @@ class TrackerTask(Task):
         gain = (0.25 * torch.randn_like(batch["pool"], dtype=torch.float32)).exp() / batch["pool"].square()
         events = (counts * gain.view(-1, 1, 1, 1, 1, 1)).flatten(0, 1).transpose(0, 1)
         layers = in_chunks(self.network.backbone, events, self.settings.chunk)
-        traces = self.network.traces(layers[-1], LABELLED).unflatten(0, (len(counts), -1)).flatten(1, 2)
+        traces = self.network.traces(layers[-1], LABELLED).flatten(0, 1).contiguous()
         pairs = sample_pairs(
             boxes, batch["visibility"], batch["classes"], _PAIRS, self._size, self.settings.pairs or _SHARES
         )
-        clip = torch.arange(len(counts), device=counts.device)[:, None]
+        first = torch.arange(len(counts), device=counts.device)[:, None] * boxes.shape[1]
 
         def crops(time: Tensor, boxes: Tensor) -> Tensor:
-            return crop(traces[clip, time].flatten(0, 1), boxes.view(-1, 1, 4), self.network.backbone.stride)
+            maps = traces.index_select(0, (first + time).flatten())
+            return crop(maps, boxes.view(-1, 1, 4), self.network.backbone.stride)
 
         # Detections are often further off than labels. From these templates the head learns to correct them.
         error = 0.1 * torch.randn_like(pairs.template) * torch.rand_like(pairs.seen)[..., None] ** 2
@@ -82,7 +83,8 @@ class TrackerTask(Task):
         figures = match_losses(match, pairs, self.network.head.grid, self.settings.loss)
         loss = figures["position"] + 0.5 * figures["score_map"] + 2 * figures["presence"]
         for index, spikes in enumerate(layers):
-            rate = figures[f"firing_rate/{index + 1}"] = spikes.mean(dtype=torch.float32)
+            # Channels last, or this gradient would have another layout than the spikes, which halves the speed.
+            rate = figures[f"firing_rate/{index + 1}"] = spikes.movedim(2, -1).mean().float()
             if self.network.settings.neuron in ("srm", "lif"):
                 loss = loss + 20 * (rate - _FIRING_RATE).relu().square()
         return loss, figures
