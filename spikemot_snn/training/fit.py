@@ -92,7 +92,7 @@ def _trainer(task: Task, keeper: Keeper, place: torch.device, ranks: int, logger
         accelerator=place.type,
         devices=[place.index] if cuda and ranks == 1 else local,
         num_nodes=ranks // local,
-        strategy="ddp_find_unused_parameters_true" if ranks > 1 else "auto",
+        strategy="ddp" if ranks > 1 else "auto",
         plugins=[environment, SafeCheckpoints()],
         precision=precision,
         max_epochs=-1,
@@ -139,7 +139,7 @@ def _validation_batches(task: Task, sources: Sequence[Any]) -> Any:
 
 @contextmanager
 def _plain_messages() -> Iterator[None]:
-    """Hide Lightning's advice, and the traceback that a DataLoader puts in the text of a worker's error."""
+    """Hide Lightning's advice, and make one line of the errors that a user can mend."""
     logs = [logging.getLogger(f"lightning.{name}") for name in ("pytorch", "fabric")]
     levels = [log.level for log in logs]
     try:
@@ -150,7 +150,11 @@ def _plain_messages() -> Iterator[None]:
             yield
     except InputError as error:
         traceback.clear_frames(error.__traceback__)  # left to the garbage collector, workers take 5 s to end
-        raise InputError(str(error).rpartition("InputError: ")[2].strip()) from None
+        raise InputError(str(error).rpartition("InputError: ")[2].strip()) from None  # without a worker's traceback
+    except RuntimeError as error:
+        if not (isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error)):
+            raise
+        raise InputError("memory ran out; lower batch or memory in [train], or set chunk") from error
     finally:
         for log, level in zip(logs, levels, strict=True):
             log.setLevel(level)

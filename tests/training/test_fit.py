@@ -149,6 +149,15 @@ def test_a_workers_complaint_arrives_as_one_line(tmp_path):
         fit(Unreadable(workers=1), [2.0], tmp_path, "cpu")
 
 
+def test_a_replay_memory_that_cannot_be_had_is_named(tmp_path):
+    class Huge(Line):
+        def samples(self, source, rng):
+            return {"x": torch.zeros(1, 2**20)}
+
+    with pytest.raises(InputError, match="lower batch or memory"):
+        fit(Huge(memory=2**30), [2.0], tmp_path, "cpu")
+
+
 def test_the_replay_memory_holds_the_latest_samples():
     replay = Replay(5)
     for start in (0, 3, 6):
