@@ -16,7 +16,7 @@ from spikemot_snn.tracking.estimator import Estimator, Floats
 from spikemot_snn.tracking.filter import BOX, SPEED, BoxFilter, Indices
 from spikemot_snn.tracking.matcher import match
 from spikemot_snn.tracking.settings import TrackSettings, X
-from spikemot_snn.tracking.tracks import Tracks, centred, cornered, covered
+from spikemot_snn.tracking.tracks import Tracks, centred, cornered, shares
 
 
 class Associator(Protocol):
@@ -168,17 +168,25 @@ class SiameseAssociator:
             tracks.records["searched_us"][known:] = t_us
             self._refresh(old, known)
         activity = self._background.activity(tracks.states[:, BOX].copy())
-        life.count_frame(tracks.records, old, detections[new], activity[old], t_us)
+        life.count_frame(tracks.records, old, detections[new], self._worth(old), activity[old], t_us)
         tracks.records["confidence"] *= estimator is not None
         self._explain_misses(detections[new], activity)
         self._identities = life.confirm(tracks.records, self._identities, settings)
         tracks.keep(life.alive(tracks.records, settings))
 
+    def _worth(self, chosen: Indices) -> Floats:
+        """What a detection counts for, for each of the chosen tracks."""
+        records, boxes = self._tracks.records, cornered(self._tracks.states[:, BOX])
+        others = np.flatnonzero((records["id"] > 0) & life.searched(records, self._t_us, self._settings))
+        older = records["standing"][others] > records["standing"][chosen, None]
+        crowded = ((shares(boxes[chosen], boxes[others]) > X.get("dup", 0.3)) & older).any(1)
+        return np.where(crowded, self._settings.crowded_hit, 1.0)
+
     def _explain_misses(self, detected: Boxes, activity: Floats) -> None:
         """Mark the missed tracks that are behind another object, and those that have stopped."""
         records, states = self._tracks.records, self._tracks.states
         missed, boxes = records["misses"] > 0, cornered(states[:, BOX])
-        records["hidden"] = missed & (covered(boxes, ltwh(detected)) > X.get("cov", 0.4))
+        records["hidden"] = missed & (shares(boxes, ltwh(detected)).max(1, initial=0) > X.get("cov", 0.4))
         within = ((boxes[:, :2] > 1) & (boxes[:, :2] + boxes[:, 2:] < np.subtract(self._size, 1))).all(1)
         slow = np.hypot(*states[:, SPEED, :2].T) < X.get("slow", 0.3) * np.sqrt(boxes[:, 2:].prod(1))
         lately = records["resting"] | (self._t_us - records["missed_us"] <= X.get("lately", 500_000))

@@ -17,12 +17,15 @@ _HOLD_US = 1_000_000
 """How long a detection alone supports a track, if no other detector frame comes."""
 
 
-def count_frame(records: Records, chosen: Indices, detections: Boxes, activity: Floats, t_us: int) -> None:
+def count_frame(
+    records: Records, chosen: Indices, detections: Boxes, worth: Floats, activity: Floats, t_us: int
+) -> None:
     """Take in a detector frame, in which the chosen tracks got these detections and all others none."""
     records["missed_us"][records["misses"] == 0] = t_us
     records["misses"] += 1
     hit, scores = records[chosen], detections["score"].clip(0, 1)
     hit["hits"] += 1
+    hit["standing"] += worth
     hit["misses"], hit["seen_us"], hit["confidence"] = 0, t_us, np.maximum(hit["confidence"], 0.85)
     share = np.maximum(1 / hit["hits"], X.get("qs", 0.25))
     hit["quality"] += (scores - hit["quality"]) * share
@@ -33,10 +36,16 @@ def count_frame(records: Records, chosen: Indices, detections: Boxes, activity: 
     records[chosen] = hit
 
 
+def maturity(records: Records, settings: TrackSettings) -> Floats:
+    """From 0 for a new track to 1 after its probation."""
+    return np.asarray(np.minimum(records["standing"] / max(settings.probation, 1e-9), 1))
+
+
 def confirm(records: Records, identities: int, settings: TrackSettings) -> int:
     """Number the tracks that have earned it, after the `identities` used so far. Returns how many are used now."""
-    proven = (records["hits"] >= settings.min_hits) & (records["quality"] >= settings.min_quality)
-    earned = (records["id"] == 0) & (records["misses"] == 0) & (proven | (records["quality"] >= settings.sure_score))
+    proven = (records["standing"] >= settings.min_hits) & (records["quality"] >= settings.min_quality)
+    sure = (records["standing"] >= 1) & (records["quality"] >= settings.sure_score)
+    earned = (records["id"] == 0) & (records["misses"] == 0) & (proven | sure)
     count = int(earned.sum())
     records["id"][earned] = identities + 1 + np.arange(count)
     return identities + count
@@ -44,7 +53,12 @@ def confirm(records: Records, identities: int, settings: TrackSettings) -> int:
 
 def alive(records: Records, settings: TrackSettings) -> Mask:
     """A track without an identity ends at its first miss."""
-    return np.asarray(records["misses"] < np.where(records["id"] > 0, settings.max_misses, X.get("tent", 1)))
+    return np.asarray(
+        records["misses"]
+        < np.where(
+            records["id"] > 0, settings.max_misses * maturity(records, settings) ** X.get("mp", 1), X.get("tent", 1)
+        )
+    )
 
 
 def searched(records: Records, t_us: int, settings: TrackSettings) -> Mask:
@@ -58,7 +72,7 @@ def reported(records: Records, t_us: int, settings: TrackSettings) -> Mask:
     followed, missing = records["confidence"] >= settings.confirm, t_us - records["missed_us"]
     detected = (records["misses"] == 0) & (followed | (t_us - records["seen_us"] <= _HOLD_US))
     # A track has to earn its coasting: most false ones are short and weak.
-    trust = np.minimum(records["hits"] / X.get("earn", 10), 1) * records["quality"] ** X.get("qp", 2)
+    trust = maturity(records, settings) * records["quality"] ** X.get("qp", 2)
     coasting = (followed & (missing < trust * settings.coast_us)) | (
         records["hidden"] & (missing < trust * settings.hidden_us)
     )

@@ -20,7 +20,7 @@ class FilterSettings:
 
     detection_noise: float = 0.06
     """Raising it smooths detections more."""
-    estimate_noise: float = 2.5
+    estimate_noise: float = 5.0
     """Multiplies the Siamese estimator's own error figure. Raising it trusts the estimator less."""
     size_noise: float = 3.0
     """The same again, for width and height."""
@@ -59,10 +59,14 @@ class TrackSettings:
     """Detections in a row that start a track."""
     sure_score: float = 0.7
     """A detection with this score starts a track at once."""
-    start_score: float = 0.4
+    start_score: float = 0.55
     """Weaker detections only continue tracks."""
+    crowded_hit: float = 0.25
+    """What a detection counts for while it lies on an older track, whose double it may be."""
     max_misses: int = 100
     """Detector frames without a detection that end a track."""
+    probation: int = 10
+    """A track with fewer detections coasts, and is remembered, for less time in proportion."""
     forget_us: int = 5_000_000
     """A track also ends this long after its last detection."""
     gate: float = 2.5
@@ -75,7 +79,7 @@ class TrackSettings:
     """How long after a missed detection a supported track is still reported."""
     hidden_us: int = 300_000
     """The same for a track behind another object."""
-    min_quality: float = 0.3
+    min_quality: float = 0.5
     """Tracks whose detections have scored less of late are not reported."""
     refresh: float = 0.6
     """How much of a template each detection replaces."""
@@ -96,6 +100,13 @@ class TrackSettings:
 
 
 PAPER_MATCHER = TrackSettings(
-    matcher="paper", camera=False, max_searches=2**31, sure_score=float("inf"), refresh=1.0, estimate_every=1
+    matcher="paper",
+    camera=False,
+    crowded_hit=1.0,
+    probation=0,
+    max_searches=2**31,
+    sure_score=float("inf"),
+    refresh=1.0,
+    estimate_every=1,
 )
 """Sections 3.3 and 5.3.3 of the SpikeMOT paper."""

@@ -13,6 +13,7 @@ TRACK_DTYPE = np.dtype(
         ("class", "i4"),
         ("votes", "f8"),  # the lead of that class over all others
         ("hits", "i8"),
+        ("standing", "f8"),  # its hits again, with less for those on top of an older track
         ("misses", "i8"),  # detector frames since the last detection
         ("seen_us", "i8"),
         ("missed_us", "i8"),  # the first of those frames
@@ -38,11 +39,10 @@ def cornered(boxes: Floats) -> Floats:
     return np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, 2:]])
 
 
-def covered(boxes: Floats, others: Floats) -> Floats:
-    """The largest share of each box that one of the others covers. Both are left, top, width and height."""
+def shares(boxes: Floats, others: Floats) -> Floats:
+    """How much of each box each of the others covers. Both are left, top, width and height."""
     overlap, areas = iou(boxes, others), boxes[:, 2:].prod(1)[:, None]
-    shares: Floats = (overlap / (1 + overlap) * (1 + others[:, 2:].prod(1) / areas)).max(1, initial=0)
-    return shares
+    return np.asarray(overlap / (1 + overlap) * (1 + others[:, 2:].prod(1) / areas))
 
 
 class Tracks:
