@@ -81,7 +81,7 @@ class FramedScenes:
                 exposed = [grey for t_us, grey in greys.items() if t_us >= taken - condition.exposure_us]
                 image = _tinted(condition.shrink(scene.render(taken * 1e-6, colour=True)), rng)
                 frames.append(pooled_frame(condition.photograph(image, exposed, rng), pool))
-                labels.append(_scaled(scene.boxes(taken), condition.scale / pool))
+                labels.append(scaled(scene.boxes(taken), condition.scale / pool))
         snippets = np.stack([counts[end - shape.slices : end] for end in ends])
         return FramedClip(snippets, pool, labels, scene.backdrop.unlabelled, tuple(frames))
 
@@ -115,7 +115,7 @@ class FramedRecordings:
             np.pad(frame[window], [*padding, (0, 0)]),
         )
         ignored = make_boxes(t_us, -1, [] if sequence.ignore is None else sequence.ignore, IGNORE)
-        rows = _scaled(np.concatenate([rows, ignored]), 1 / pool)
+        rows = scaled(np.concatenate([rows, ignored]), 1 / pool)
         rows["left"], rows["top"], rows["score"] = rows["left"] - left, rows["top"] - top, 1
         return FramedClip(counts[None], pool, [rows], (), (frame,))
 
@@ -129,7 +129,9 @@ def _tinted(image: Image, rng: np.random.Generator) -> Image:
     return tinted
 
 
-def _scaled(rows: Boxes, scale: float) -> Boxes:
+def scaled(rows: Boxes, scale: float) -> Boxes:
+    """The same boxes in a picture `scale` times the size."""
+    rows = rows.copy()
     for side in SIDES:
         rows[side] *= scale
     return rows

@@ -1,6 +1,6 @@
 """Teaching fusion detectors, one or several side by side, with the event detector's loss."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,8 +9,11 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from spikemot_snn.fusion.clips import FramedClip
+from spikemot_snn.boxes import Boxes
+from spikemot_snn.errors import InputError
+from spikemot_snn.fusion.clips import FramedClip, scaled
 from spikemot_snn.fusion.network import BLANK, build_fusion, fusion_input
 from spikemot_snn.fusion.settings import INPUTS, FusionSettings
 from spikemot_snn.models.weights import save_weights
@@ -48,20 +51,31 @@ class FusionTask(DetectorTask):
             torch.manual_seed(settings.seed)
             members.append(build_fusion(variant, start))
         super().__init__(_Team(members), fusion.trunk(), settings)
-        self.fusion, self.variants = fusion, variants
+        self.fusion, self.variants, self.side = fusion, variants, settings.crop or SIZE
+        if self.side % 32:
+            raise InputError(f"a detector's crop must be a multiple of 32, not {self.side}")
 
     def samples(self, source: ClipSource, rng: np.random.Generator) -> Batch:
         interval_us = round(log_uniform(rng, *self.fusion.interval_us))
         # The first interval lets a simulated sensor settle.
-        clip = source(rng, ClipShape(SIZE, 3, (2,), (interval_us, 3 * interval_us), interval_us, self.fusion.grid))
+        clip = source(rng, ClipShape(self.side, 3, (2,), (interval_us, 3 * interval_us), interval_us, self.fusion.grid))
         assert isinstance(clip, FramedClip)
         samples = []
         for counts, frame, rows in zip(torch.from_numpy(clip.counts), clip.frames, clip.labels, strict=True):
-            moving = active(rows, counts.sum((0, 1), dtype=torch.int16) / clip.pool**2)
-            seen, heard = (detection_targets(rows, self.fusion.classes, clip.unlabelled, e) for e in (True, moving))
+            activity = counts.sum((0, 1), dtype=torch.int16) / clip.pool**2
+            seen, heard = self._targets(rows, clip.unlabelled, activity)
             image = fusion_input(_from_a_real_rig(frame, rng), counts, clip.pool)
             samples.append({"image": image, **seen, **{f"moving {name}": value for name, value in heard.items()}})
         return {name: torch.stack([sample[name] for sample in samples]) for name in samples[0]}
+
+    def _targets(self, rows: Boxes, unlabelled: tuple[int, ...], activity: Tensor) -> Iterator[Batch]:
+        """For every object, and then for those that make events. The loss takes boxes as if the side were `SIZE`."""
+        large = (np.minimum(rows["width"], rows["height"]) >= 4) & (np.maximum(rows["width"], rows["height"]) >= 10)
+        rows = scaled(rows, SIZE / self.side)
+        for evident in (large, large & active(rows, functional.interpolate(activity[None, None], SIZE)[0, 0])):
+            targets = detection_targets(rows, self.fusion.classes, unlabelled, evident)
+            clear = functional.interpolate(targets["clear"][None, None].float(), self.side // 8, mode="nearest-exact")
+            yield targets | {"clear": clear[0, 0].bool()}
 
     def loss(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         # With events alone, an object that makes none is ignored: to ask for it would teach guessing.
@@ -76,7 +90,9 @@ class FusionTask(DetectorTask):
     def on_fit_start(self) -> None:
         """On a GPU, a team spends its time launching kernels, unless they are replayed from a CUDA graph."""
         if self.device.type == "cuda" and len(self.variants) > 1 and self.trainer.world_size == 1:
-            images = torch.rand(self.settings.batch * len(self.variants), len(BLANK), SIZE, SIZE, device=self.device)
+            images = torch.rand(
+                self.settings.batch * len(self.variants), len(BLANK), self.side, self.side, device=self.device
+            )
             example = (images.contiguous(memory_format=torch.channels_last),)
             with torch.autocast("cuda", torch.bfloat16, self.trainer.precision == "bf16-mixed", cache_enabled=False):
                 torch.cuda.make_graphed_callables(self.network, example, allow_unused_input=True)
@@ -98,8 +114,8 @@ def _from_a_real_rig(frame: Image, rng: np.random.Generator) -> Image:
         frame = cv2.cvtColor(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
     if rng.random() < 0.2:
         shift = np.column_stack([np.eye(2), rng.normal(0, 1.2, 2)])
-        frame = cv2.warpAffine(frame, shift, (SIZE, SIZE), borderMode=cv2.BORDER_REPLICATE)
+        frame = cv2.warpAffine(frame, shift, frame.shape[:2], borderMode=cv2.BORDER_REPLICATE)
     if rng.random() < 0.05:
         frame = frame.copy()
-        np.rot90(frame, int(rng.integers(4)))[: rng.integers(SIZE // 5)] = 0
+        np.rot90(frame, int(rng.integers(4)))[: rng.integers(len(frame) // 5)] = 0
     return frame
