@@ -8,24 +8,25 @@ Tensors arrive as addresses, laid out by `ops`. An absent one has the address ze
 """
 # mypy: allow-untyped-decorators
 
-from collections.abc import Callable
+import ctypes
 from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
+from numba import cfunc, njit, types
 from torch import Tensor
 
 from . import dynamics
 from .dynamics import GIVEN, SRM
-from .intrinsics import exp, load, local, pointer, prefetch_next, store
+from .intrinsics import exp, fetch_and_add, load, local, pointer, prefetch_next, store, unpack
 from .layout import Layout
-from .threads import share
+from .threads import ARGUMENTS, CLAIMED, FINISHED, SHARE, share
 from .variant import DECAY, GAIN, HEIGHT, LEARNABLE_ROWS, REFRACTORY_DECAY, SHARPNESS, THRESHOLD, Variant
 
 BLOCK = 128
 _TABLE_SIZE = LEARNABLE_ROWS * BLOCK
+_ADDRESSES = ARGUMENTS + 5  # They follow the sizes in a job.
 _ZERO = np.float32(0)
 # The types in memory and in arithmetic.
 _ELEMENTS = {
@@ -48,10 +49,18 @@ _settle, _settle_back = _compiled.settle, _compiled.settle_back
 _parameters_back = _compiled.parameters_back
 
 
-def _kernel(function: Any, *choices: Any) -> Callable[..., None]:
+def _kernel(function: Any, *choices: Any) -> Any:
     """Compile and cache under a name of its own. Processes that cache two kernels under one name can mix them up."""
     function.__qualname__ = "_".join([function.__qualname__.partition(".")[0], *map(str, choices)])
-    return njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)  # type: ignore[no-any-return]
+    compiled = cfunc(types.void(types.CPointer(types.intp)), cache=True, error_model="numpy")(function)
+    compiled.ctypes.argtypes = [ctypes.c_void_p]  # An address is quicker to pass than a ctypes array.
+    return compiled
+
+
+@_inline
+def _claim(job: Any, neurons: int) -> tuple[int, int]:
+    first = min(fetch_and_add(job, CLAIMED, job[SHARE]), neurons)
+    return first, min(first + job[SHARE], neurons)
 
 
 @_inline
@@ -104,14 +113,14 @@ def _settle_block(model: int, voltage: Any, own: Any, per_channel: bool, size: i
 
 
 @cache
-def _forward_kernel(
-    dtype: torch.dtype, model: int, trace: bool, unreset: bool, per_channel: bool
-) -> Callable[..., None]:
+def _forward_kernel(dtype: torch.dtype, model: int, trace: bool, unreset: bool, per_channel: bool) -> Any:
     stored, real = _ELEMENTS[dtype]
 
-    def kernel(first: int, last: int, sizes: tuple[int, ...], addresses: tuple[int, ...]) -> None:
-        steps, neurons, channels, channel_stride = sizes
-        x_at, voltage_at, refractory_at, table_at, spikes_at, membrane_at, voltage_to, refractory_to, _ = addresses
+    def kernel(job: Any) -> None:
+        steps, neurons, channels, channel_stride = unpack(job, ARGUMENTS, 4)
+        addresses = unpack(job, _ADDRESSES, 8)
+        x_at, voltage_at, refractory_at, table_at, spikes_at, membrane_at, voltage_to, refractory_to = addresses
+        first, last = _claim(job, neurons)
         table = pointer(table_at, real, 0)
         voltage, refractory, own = local(BLOCK, real), local(BLOCK, real), local(_TABLE_SIZE, real)
         for start in range(first, last, BLOCK):
@@ -138,17 +147,20 @@ def _forward_kernel(
                         membranes[i] = membrane
             _put(voltage, voltage_to, real, start, size)
             _put(refractory, refractory_to, real, start, size)
+        fetch_and_add(job, FINISHED, job[SHARE])
 
     return _kernel(kernel, stored.__name__, model, trace, unreset, per_channel)
 
 
 @cache
-def _backward_kernel(dtype: torch.dtype, variant: Variant, per_channel: bool, learn: bool) -> Callable[..., None]:
+def _backward_kernel(dtype: torch.dtype, variant: Variant, per_channel: bool, learn: bool) -> Any:
     stored, real = _ELEMENTS[dtype]
     model, curve, detach_reset, trace, unreset = variant
 
-    def kernel(first: int, last: int, sizes: tuple[int, ...], addresses: tuple[int, ...]) -> None:
-        steps, neurons, channels, channel_stride, d_spikes_stride = sizes
+    def kernel(job: Any) -> None:
+        steps, neurons, channels, channel_stride, d_spikes_stride = unpack(job, ARGUMENTS, 5)
+        first, last = _claim(job, neurons)
+        addresses = unpack(job, _ADDRESSES, 14)
         x_at, voltage_at, refractory_at, table_at, slopes_at, _, d_spikes_at, d_membrane_at = addresses[:8]
         d_voltage_at, d_refractory_at, d_x_at, d_voltage_to, d_refractory_to, d_table_at = addresses[8:]
         table = pointer(table_at, real, 0)
@@ -230,6 +242,7 @@ def _backward_kernel(dtype: torch.dtype, variant: Variant, per_channel: bool, le
                     for i in range(size):
                         d_table[i] = sums[row * BLOCK + i]
         replay[0] = 0  # numba frees an array after its last use, and does not count uses of its address.
+        fetch_and_add(job, FINISHED, job[SHARE])
 
     return _kernel(kernel, stored.__name__, *variant, per_channel, learn)
 
@@ -242,7 +255,7 @@ def checkpoints(steps: int) -> int:
 def forward(variant: Variant, layout: Layout, channels: int, tensors: tuple[Any, ...]) -> None:
     """Run the forward kernel on the tensors that `ops.simulate` lists."""
     kernel = _forward_kernel(tensors[0].dtype, variant.model, variant.trace, variant.unreset, channels > 1)
-    _launch(kernel, (layout.steps, layout.neurons, channels, layout.channel_stride), tensors)
+    _launch(kernel, (layout.steps, layout.neurons, channels, layout.channel_stride, 0), tensors)
 
 
 def backward(variant: Variant, layout: Layout, channels: int, d_spikes_stride: int, tensors: tuple[Any, ...]) -> None:
@@ -251,6 +264,6 @@ def backward(variant: Variant, layout: Layout, channels: int, d_spikes_stride: i
     _launch(kernel, (layout.steps, layout.neurons, channels, layout.channel_stride, d_spikes_stride), tensors)
 
 
-def _launch(kernel: Callable[..., None], sizes: tuple[int, ...], tensors: tuple[Tensor | None, ...]) -> None:
-    addresses = tuple([0 if tensor is None else tensor.data_ptr() for tensor in tensors])
-    share(kernel, sizes[1], sizes[0], sizes, addresses)
+def _launch(kernel: Any, sizes: tuple[int, ...], tensors: tuple[Tensor | None, ...]) -> None:
+    addresses = [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
+    share(kernel.ctypes, sizes[1], sizes[0], *sizes, *addresses)

@@ -63,6 +63,28 @@ def prefetch_next(context: Any, memory: Any, size: Any) -> Any:
     return types.void(memory, size), generate
 
 
+@intrinsic(prefer_literal=True)
+def unpack(context: Any, memory: Any, start: Any, count: Any) -> Any:
+    """`memory[start : start + count]` as a tuple."""
+    result = types.UniTuple(memory.dtype, count.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        places = [ir.IntType(32)(start.literal_value + number) for number in range(len(result))]
+        return context.make_tuple(builder, result, [builder.load(builder.gep(arguments[0], [at])) for at in places])
+
+    return result(memory, start, count), generate
+
+
+@intrinsic
+def fetch_and_add(context: Any, memory: Any, index: Any, amount: Any) -> Any:
+    """Add to `memory[index]` atomically, and return what it held before."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.atomic_rmw("add", builder.gep(arguments[0], [arguments[1]]), arguments[2], "seq_cst")
+
+    return types.intp(memory, types.intp, types.intp), generate
+
+
 @intrinsic
 def _shifted_to_float(context: Any, bits: Any, shift: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
