@@ -4,11 +4,15 @@ import math
 from collections import deque
 from typing import Protocol
 
+import cv2
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 _FAST_US, _SLOW_US = 25_000, 200_000
 _WINDOW_US = 50_000
+_GONE = 0.07
 
 
 class FrameEncoder(Protocol):
@@ -53,6 +57,16 @@ class TraceFrames:
     def _squash(self, counts: Tensor, top: float) -> Tensor:
         """A logarithm from 0 to 1, reached at `top` events a pixel. It evens out the cameras' thresholds."""
         return (counts * (2 / self._pixels)).add_(1).log_().mul_(1 / math.log1p(2 * top)).clamp_(max=1)
+
+
+def still_there(frame: Tensor, boxes: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Which boxes of a trace frame hold recent events. The others show only the slow trace of something that has gone."""
+    off, on, _, slow = frame.cpu().numpy()
+    sums = np.stack([cv2.integral(cv2.add(off, on)), cv2.integral(slow)])
+    corners = np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]).clip(0, 2 * slow.shape[::-1])
+    left, top, right, bottom = corners.astype(int).T
+    recent, earlier = sums[:, bottom, right] - sums[:, top, right] - sums[:, bottom, left] + sums[:, top, left]
+    return np.asarray(recent > _GONE * earlier)
 
 
 class RedGreenFrames:

@@ -10,10 +10,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from spikemot_snn.boxes import CLASS_NAMES, Boxes, make_boxes
+from spikemot_snn.boxes import CLASS_NAMES, Boxes, ltwh, make_boxes
 from spikemot_snn.boxes.clipping import inside
 from spikemot_snn.detection.base import FrameDetector
-from spikemot_snn.detection.frames import ENCODERS
+from spikemot_snn.detection.frames import ENCODERS, still_there
 from spikemot_snn.errors import InputError
 from spikemot_snn.files import PathLike
 from spikemot_snn.models.settings import DetectorSettings, pool_for
@@ -67,7 +67,7 @@ class YoloDetector(FrameDetector):
 
     def __init__(self, path: Path, sensor_size: tuple[int, int], slice_us: int, device: torch.device) -> None:
         tensors, settings = load_weights(path, DetectorSettings)
-        self._size = sensor_size
+        self._size, self._fades = sensor_size, settings.encoding == "traces"
         self._scale = pool = pool_for(sensor_size, settings.grid)
         super().__init__(settings.encoding, slice_us, pool)
         blank, self.threaded = ENCODERS[settings.encoding].blank, device.type == "cpu"
@@ -80,7 +80,8 @@ class YoloDetector(FrameDetector):
         self._run = compile_yolo(path, build, blank, (-(-sensor_size[0] // pool), -(-sensor_size[1] // pool)), device)
 
     def find(self, frame: Tensor) -> Boxes:
-        return inside(decode(self._run(frame), self._scale), self._size)
+        rows = inside(decode(self._run(frame), self._scale), self._size)
+        return rows[still_there(frame, ltwh(rows) / self._scale)] if self._fades else rows
 
 
 def ultralytics_function(path: PathLike, device: torch.device) -> Callable[[NDArray[np.uint8]], Boxes]:

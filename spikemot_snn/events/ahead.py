@@ -3,13 +3,14 @@
 from collections import deque
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
-from spikemot_snn.events.columns import Events
+Chunk = TypeVar("Chunk")
 
 _CHUNKS_AHEAD = 4
 
 
-def read_ahead(chunks: Generator[Events, None, None]) -> Generator[Events, None, None]:
+def read_ahead(chunks: Generator[Chunk, None, None]) -> Generator[Chunk, None, None]:
     """The same chunks, and the same error at the same place. The thread ends when the iterator does."""
     reader = ThreadPoolExecutor(1, "spikemot-reader")
     try:

@@ -87,7 +87,7 @@ class Head(nn.Module):
         correlation = functional.conv2d(
             search.flatten(0, 1)[None], kernels.flatten(0, 1)[:, None], groups=kernels.shape[:2].numel()
         )
-        hidden = self.refine(correlation.view(*search.shape[:2], POSITIONS, POSITIONS))
+        hidden = self.refine(correlation.reshape(*search.shape[:2], POSITIONS, POSITIONS))
         votes = self.vote(hidden).flatten(2).float()
         hidden, scores, places = hidden.flatten(2).float(), votes[:, 0], self.grid + votes[:, 1:]
         weights = scores.softmax(1)[:, None]
@@ -98,4 +98,4 @@ class Head(nn.Module):
         output = self.readout(torch.cat([*summary, (scatter + 0.01).log(), (sizes / 32).log()], 1)).float()
         found = torch.cat([boxes[:, :2] + shift * bins, sizes * (0.3 * output[:, :2].tanh()).exp()], 1)
         spread = (functional.softplus(output[:, 2:6]) + 0.02) * bins.repeat(1, 2)
-        return Match(found, spread, output[:, 6], scores.view(-1, POSITIONS, POSITIONS))
+        return Match(found, spread, output[:, 6], scores.reshape(-1, POSITIONS, POSITIONS))

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from spikemot_snn.events.compiled import kernel
 from spikemot_snn.tracking.estimator import Floats
-from spikemot_snn.tracking.settings import FilterSettings
+from spikemot_snn.tracking.settings import FilterSettings, X
 
-BOX, SPEED, VARIANCE, COVARIANCE, SPEED_VARIANCE, ANCHOR = range(6)
-"""The rows of one track's `[6, 4]` state."""
+BOX, SPEED, VARIANCE, COVARIANCE, SPEED_VARIANCE, ANCHOR, SURPRISE = range(7)
+"""The rows of one track's `[7, 4]` state."""
 Indices = NDArray[np.intp]
 
 _MIN_SIDE = 2.0
@@ -67,18 +67,21 @@ def _correct(states: Floats, chosen: Indices, boxes: Floats, variances: Floats, 
 
 
 class BoxFilter:
-    """Moves `[N, 6, 4]` states in place. Speeds are against the background."""
+    """Moves `[N, 7, 4]` states in place. Speeds are against the background."""
 
     def __init__(self, settings: FilterSettings) -> None:
         self._settings = settings
         self._noise = np.repeat([settings.acceleration, settings.growth], 2).astype(float)
+        self._scatter = np.full(4, settings.detection_noise)
         self._trust = settings.estimate_noise * np.repeat([1.0, settings.size_noise], 2)
 
     def start(self, boxes: Floats) -> Floats:
         """States for new objects."""
-        states, lengths = np.zeros((len(boxes), 6, 4)), scales(boxes)
+        states, lengths = np.zeros((len(boxes), 7, 4)), scales(boxes)
         states[:, BOX], states[:, VARIANCE] = boxes, (self._settings.detection_noise * lengths) ** 2
-        states[:, SPEED_VARIANCE] = (self._settings.first_speed * lengths * (1, 1, 0.1, 0.1)) ** 2
+        states[:, SPEED_VARIANCE] = (
+            self._settings.first_speed * lengths * (1, 1, X.get("fg", 0.2), X.get("fg", 0.2))
+        ) ** 2
         return states
 
     def predict(self, states: Floats, dt: float) -> None:
@@ -103,8 +106,14 @@ class BoxFilter:
 
     def detected(self, states: Floats, chosen: Indices, boxes: Floats, scores: Floats) -> None:
         """Take in detections of the chosen tracks. Weak ones count for less."""
-        noise = self._settings.detection_noise * (2 - scores.clip(0, 1))[:, None]
-        _correct(states, chosen, boxes, (noise * scales(boxes)) ** 2, True)
+        lengths = scales(boxes) * (2 - scores.clip(0, 1))[:, None]
+        surprises, before = (boxes - states[chosen, BOX]) / lengths, states[chosen, SURPRISE]
+        # The best filter's surprises are uncorrelated. If they repeat, it lags; if they alternate, it follows noise.
+        alike = 2 * surprises * before / (surprises**2 + before**2 + 1e-9)
+        step = X.get("eta", 0.05) * alike.sum(0) / max(np.sqrt(len(boxes)), 1)
+        self._scatter = (self._scatter * np.exp(-step)).clip(X.get("lo", 0.01), X.get("hi", 0.1))
+        states[chosen, SURPRISE] = surprises
+        _correct(states, chosen, boxes, (self._scatter * lengths) ** 2, True)
 
     def anchor(self, states: Floats, chosen: Indices) -> None:
         """Templates were just cut at these tracks' boxes, so the boxes' errors are now the templates'."""

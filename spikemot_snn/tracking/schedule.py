@@ -3,8 +3,9 @@
 Nothing here depends on the tracks or on how the events were chunked, and nothing at a time uses a later event.
 """
 
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,14 @@ from spikemot_snn.events import EventsLike, Slice, Slicer
 _SILENCE_US = 1_000_000
 """After so long without an event the networks have nothing left to remember, and are rested."""
 _NEVER = 2**63 - 1
+_PIECE = 16
+
+
+class Piece(NamedTuple):
+    """The slices that have closed, and the time up to which all events are in."""
+
+    slices: list[Slice]
+    end_us: int
 
 
 class Observe(NamedTuple):
@@ -71,12 +80,20 @@ class Schedule:
         self._given = self._own_time(-_NEVER)
         self._reported = 0
 
-    def feed(self, events: EventsLike) -> Iterator[Moment]:
-        """Everything up to the last of these events."""
-        for closed in self.slicer.feed(events):
+    def cut(self, chunks: Iterable[EventsLike]) -> Generator[Piece, None, None]:
+        """Bin events into slices, a few at a time. Another thread may do this."""
+        for events in chunks:
+            closed = self.slicer.feed(events)
+            while len(slices := list(itertools.islice(closed, _PIECE))) == _PIECE:
+                yield Piece(slices, slices[-1].end_us)
+            if self.slicer.last_us is not None:
+                yield Piece(slices, self.slicer.last_us)
+
+    def feed(self, piece: Piece) -> Iterator[Moment]:
+        """Everything up to the end of this piece."""
+        for closed in piece.slices:
             yield from self._through(closed)
-        if self.slicer.last_us is not None:
-            yield from self._until(self.slicer.last_us)
+        yield from self._until(piece.end_us)
 
     def finish(self) -> Iterator[Moment]:
         """The last slice, and the times asked for after it."""

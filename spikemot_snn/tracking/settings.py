@@ -18,7 +18,7 @@ def _check_values(settings: Any) -> None:
 class FilterSettings:
     """The Kalman filter's noise. Lengths are fractions of a box's size, and times are in seconds."""
 
-    detection_noise: float = 0.06
+    detection_noise: float = 0.045
     """Raising it smooths detections more."""
     estimate_noise: float = 5.0
     """Multiplies the Siamese estimator's own error figure. Raising it trusts the estimator less."""
@@ -28,13 +28,13 @@ class FilterSettings:
     """How fast a template slides off its object. Raising it lets detections correct more."""
     acceleration: float = 1.0
     """Raising it follows turns sooner, and coasts less steadily."""
-    growth: float = 0.15
+    growth: float = 0.3
     """The same for width and height."""
     jitter: float = 0.05
     """Motion that no velocity explains."""
     first_speed: float = 2.0
     """How fast a new object may be."""
-    damping: float = 1.5
+    damping: float = 3.0
     """The time in which a coasting track loses most of its speed."""
     camera_noise: float = 0.3
     """The error of the camera's measured motion, as a fraction of it."""

@@ -58,6 +58,7 @@ class GraphEngine(TorchEngine):
     def step(self, counts: Tensor) -> Tensor:
         return self._run(counts)
 
+    @torch.inference_mode()
     def reset(self) -> None:
         for state in self._fixed:
             for tensor in state:

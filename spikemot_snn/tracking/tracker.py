@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from spikemot_snn.config import Table
 from spikemot_snn.detection.base import NOTHING, Detector
 from spikemot_snn.errors import InputError
 from spikemot_snn.events import EventsLike, Recording, check_sensor
+from spikemot_snn.events.ahead import read_ahead
 from spikemot_snn.events.frames import Frames
 from spikemot_snn.files import PathLike
 from spikemot_snn.tracking import parts
@@ -108,16 +110,20 @@ class Tracker:
 
     def update(self, events: EventsLike) -> Boxes:
         """Take the next events, and return the rows for all times up to the last of them."""
-        return self._run(self.schedule.feed(events), drain=True)
+        return self._run(chain.from_iterable(map(self.schedule.feed, self.schedule.cut([events]))), drain=True)
 
     def finish(self) -> Boxes:
         """The stream has ended: return the rows of its last slice, and of any later times that were asked for."""
         return self._run(self.schedule.finish(), drain=True)
 
     def track(self, source: Recording | Iterable[EventsLike]) -> Iterator[Boxes]:
-        """The rows of a whole recording or stream of chunks, piece by piece. It works ahead, so it beats `update`."""
-        for events in source.chunks(ahead=True) if isinstance(source, Recording) else source:
-            yield self._run(self.schedule.feed(events), drain=False)
+        """The rows of a whole recording or series of chunks, piece by piece.
+
+        It is quicker than `update`, since another thread takes and bins the next chunks meanwhile.
+        """
+        chunks = source.chunks(ahead=True) if isinstance(source, Recording) else source
+        for piece in read_ahead(self.schedule.cut(chunks)):
+            yield self._run(self.schedule.feed(piece), drain=False)
         yield self.finish()
 
     @property

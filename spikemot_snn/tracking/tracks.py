@@ -49,7 +49,7 @@ class Tracks:
     """Three things with one entry for each track: its record, its filter state and its template."""
 
     def __init__(self) -> None:
-        self.records, self.states = np.zeros(0, TRACK_DTYPE), np.zeros((0, 6, 4))
+        self.records, self.states = np.zeros(0, TRACK_DTYPE), np.zeros((0, 7, 4))
         self.templates = torch.zeros(0)
 
     def __len__(self) -> int:
