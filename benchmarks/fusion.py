@@ -76,7 +76,7 @@ def detections(sequence, weights):
         detector = FusionDetector(FrameSource().open(recording), None, weights, recording.sensor_size, SLICE_US, cpu)
         schedule = Schedule(recording.sensor_size, detector.pool, detector, Timing(SLICE_US, None, 0, None), cpu)
         found = [NOTHING]
-        fed = itertools.chain.from_iterable(map(schedule.feed, recording.chunks()))
+        fed = itertools.chain.from_iterable(map(schedule.feed, schedule.cut(recording.chunks())))
         for moment in itertools.chain(fed, schedule.finish()):
             if isinstance(moment, Detect):
                 found.append(moment.result())

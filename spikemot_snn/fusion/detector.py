@@ -25,6 +25,8 @@ from spikemot_snn.models.weights import find_weights, load_weights
 
 _PATIENCE, _MAX_WAIT_US = 1.5, 500_000
 """A frame counts as dropped after so many frame periods. A slower camera than that allows is helped out as well."""
+_LEAST_INTERVAL_US = 30_000
+"""A third of the time between a fast camera's frames holds too few events of a slow object."""
 
 
 class FramesDetector(Detector):
@@ -82,7 +84,7 @@ class RgbDetector(FramesDetector):
 
 
 class FusionDetector(FramesDetector):
-    """A detector from a `fusion.safetensors` file. With each frame it sees the whole slices since the last."""
+    """A detector from a `fusion.safetensors` file. With each frame it sees the whole slices before it."""
 
     pool: int
 
@@ -94,8 +96,8 @@ class FusionDetector(FramesDetector):
         self._scale = pool = pool_for(size, settings.grid)
         self.pool, self.threaded = math.gcd(pool, (fallback and fallback.pool) or pool), device.type == "cpu"
         width, height = (-(-side // pool) for side in size)
-        self._silent = torch.zeros(2, height, width, dtype=torch.uint8, device=device)
-        interval_us = np.clip(self.period_us / 3, *settings.interval_us)
+        self._silent = torch.zeros(2, height, width, dtype=torch.uint8)
+        interval_us = np.clip(max(self.period_us / 3, _LEAST_INTERVAL_US), *settings.interval_us)
         self._slices: deque[Tensor] = deque(maxlen=3 * max(1, round(interval_us / slice_us)))
 
         def build() -> Any:

@@ -24,7 +24,7 @@ class FusionSettings:
     grid: int = 432
     """See `pool_for`. Raising it finds smaller objects and costs more."""
     interval_us: tuple[int, int] = (10_000, 50_000)
-    """The bounds of each of the three intervals, which are otherwise a third of the time between frames."""
+    """The lengths of equation 1's intervals that it learns. The tracker stays within them."""
     hold_rgb_stem: bool = False
     """Leave the RGB stem's weights as they start, which makes training quicker."""
 

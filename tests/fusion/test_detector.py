@@ -55,7 +55,7 @@ class Camera:
 def detections(detector, events, pieces=1, detect_us=None):
     detector.reset()
     schedule = Schedule(SIZE, 1, detector, Timing(10_000, detect_us, 10**6, None), CPU)
-    moments = [moment for piece in np.array_split(events, pieces) for moment in schedule.feed(piece)]
+    moments = [moment for piece in schedule.cut(np.array_split(events, pieces)) for moment in schedule.feed(piece)]
     return {m.t_us: m.result() for m in (*moments, *schedule.finish()) if isinstance(m, Detect)}
 
 
@@ -69,7 +69,7 @@ def test_the_input_is_rgb_and_then_equation_1():
 
 
 @pytest.mark.parametrize(
-    ("period_us", "window_us"), [(33_333, 30_000), (5_000, 30_000), (90_001, 90_000), (400_000, 150_000)]
+    ("period_us", "window_us"), [(33_333, 90_000), (5_000, 90_000), (120_001, 120_000), (400_000, 150_000)]
 )
 def test_each_frame_comes_with_the_whole_slices_before_it(tmp_path, monkeypatch, period_us, window_us):
     monkeypatch.setattr(detectors, "compile_yolo", lambda *_: lambda image: image.numpy())
