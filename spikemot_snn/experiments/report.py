@@ -68,7 +68,7 @@ def plot(factor: str, rows: pd.DataFrame) -> Any:
     named = factor == "backbone"
     places = {value: index if named else float(value) for index, value in enumerate(values)}
     figure = Figure((2.9 * len(names), 2.9))
-    figure.subplots_adjust(0.2 / len(names), 0.17, 0.99, 0.97, 0.32)
+    figure.subplots_adjust(0.22 / len(names), 0.17, 0.99, 0.89, 0.34)
     x = rows["value"].map(places)
     for name, axes in zip(names, np.ravel(figure.subplots(1, len(names))), strict=True):
         means = rows[name].groupby(x).mean()
@@ -80,5 +80,5 @@ def plot(factor: str, rows: pd.DataFrame) -> Any:
         axes.minorticks_off()
         axes.margins(0.15)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.axes[0].legend(frameon=False, fontsize="small", markerscale=0.7)
+    figure.legend(handles=list(figure.axes[0].lines), loc="upper center", ncols=2, frameon=False)
     return figure
