@@ -60,7 +60,7 @@ class TraceFrames:
 
 
 def still_there(frame: Tensor, boxes: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """Which boxes of a trace frame hold recent events. The others show only the slow trace of something that has gone."""
+    """Which boxes of a trace frame hold recent events, and not just the slow trace of something that has gone."""
     off, on, _, slow = frame.cpu().numpy()
     sums = np.stack([cv2.integral(cv2.add(off, on)), cv2.integral(slow)])
     corners = np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]).clip(0, 2 * slow.shape[::-1])

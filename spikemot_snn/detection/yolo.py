@@ -23,6 +23,8 @@ from spikemot_snn.runtime import accelerated
 
 MIN_SCORE = 0.1
 _OVERLAP, _STRIDE = 0.6, 32
+_CALIBRATION = 0.65
+"""YOLO learns to score a box by its overlap, so its scores are too low for chances. This power raises them."""
 _OUR_CLASSES = {name: number for number, name in enumerate(CLASS_NAMES)} | {"person": 1, "vehicle": 0}
 
 Runner = Callable[[Tensor], NDArray[np.float32]]
@@ -59,7 +61,7 @@ def decode(output: NDArray[np.float32], scale: float) -> Boxes:
     boxes, scores = candidates[:, :4] * scale, candidates[:, 4:].max(1)
     boxes[:, :2] -= boxes[:, 2:] / 2
     kept = np.array(cv2.dnn.NMSBoxes(boxes, scores, 0, _OVERLAP), dtype=int)
-    return make_boxes(0, -1, boxes[kept], candidates[kept, 4:].argmax(1), scores[kept])
+    return make_boxes(0, -1, boxes[kept], candidates[kept, 4:].argmax(1), scores[kept] ** _CALIBRATION)
 
 
 class YoloDetector(FrameDetector):
@@ -102,6 +104,6 @@ def ultralytics_function(path: PathLike, device: torch.device) -> Callable[[NDAr
     def find(image: NDArray[np.uint8]) -> Boxes:
         found = model.predict(image, conf=MIN_SCORE, device=device, verbose=False)[0].boxes.data.cpu().numpy()
         boxes = np.hstack([found[:, :2], found[:, 2:4] - found[:, :2]])
-        return make_boxes(0, -1, boxes, classes[found[:, 5].astype(int)], found[:, 4])
+        return make_boxes(0, -1, boxes, classes[found[:, 5].astype(int)], found[:, 4] ** _CALIBRATION)
 
     return find

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from spikemot_snn.boxes import Boxes, iou, ltwh, make_boxes
-from spikemot_snn.boxes.clipping import inside, overhangs
+from spikemot_snn.boxes.clipping import clipped, completed, inside, overhangs
 from spikemot_snn.models.settings import pool_for
 from spikemot_snn.tracking import life
 from spikemot_snn.tracking.background import Background
 from spikemot_snn.tracking.estimator import Estimator, Floats
 from spikemot_snn.tracking.filter import BOX, SPEED, BoxFilter, Indices
 from spikemot_snn.tracking.matcher import match
-from spikemot_snn.tracking.settings import TrackSettings, X
+from spikemot_snn.tracking.settings import TrackSettings
 from spikemot_snn.tracking.tracks import Tracks, centred, cornered, shares
 
 
@@ -155,7 +155,11 @@ class SiameseAssociator:
             return belief
 
         judge = verify if estimator and not self._asleep else None
-        old, new = match(tracks, self._filter.doubt(tracks.states), detections, judge, settings)
+        whole = cornered(tracks.states[:, BOX])
+        visible = whole if self._overhang else clipped(whole, self._size)
+        old, new = match(tracks.records, visible, self._filter.doubt(tracks.states), detections, judge, settings)
+        if not self._overhang:
+            boxes[new] = centred(completed(ltwh(detections[new]), whole[old], self._size))
         self._filter.detected(tracks.states, old, boxes[new], scores[new])
         strangers = scores >= settings.start_score
         strangers[new] = False
@@ -179,18 +183,18 @@ class SiameseAssociator:
         records, boxes = self._tracks.records, cornered(self._tracks.states[:, BOX])
         others = np.flatnonzero((records["id"] > 0) & life.searched(records, self._t_us, self._settings))
         older = records["standing"][others] > records["standing"][chosen, None]
-        crowded = ((shares(boxes[chosen], boxes[others]) > X.get("dup", 0.3)) & older).any(1)
+        crowded = ((shares(boxes[chosen], boxes[others]) > 0.3) & older).any(1)
         return np.where(crowded, self._settings.crowded_hit, 1.0)
 
     def _explain_misses(self, detected: Boxes, activity: Floats) -> None:
         """Mark the missed tracks that are behind another object, and those that have stopped."""
         records, states = self._tracks.records, self._tracks.states
         missed, boxes = records["misses"] > 0, cornered(states[:, BOX])
-        records["hidden"] = missed & (shares(boxes, ltwh(detected)).max(1, initial=0) > X.get("cov", 0.4))
+        records["hidden"] = missed & (shares(boxes, ltwh(detected)).max(1, initial=0) > 0.4)
         within = ((boxes[:, :2] > 1) & (boxes[:, :2] + boxes[:, 2:] < np.subtract(self._size, 1))).all(1)
-        slow = np.hypot(*states[:, SPEED, :2].T) < X.get("slow", 0.3) * np.sqrt(boxes[:, 2:].prod(1))
-        lately = records["resting"] | (self._t_us - records["missed_us"] <= X.get("lately", 500_000))
-        quiet = activity < X.get("quiet", 0.35) * records["activity"]
+        slow = np.hypot(*states[:, SPEED, :2].T) < 0.5 * np.sqrt(boxes[:, 2:].prod(1))
+        lately = records["resting"] | (self._t_us - records["missed_us"] <= 1_000_000)
+        quiet = activity < 0.6 * records["activity"]
         resting = missed & within & slow & lately & (quiet | (records["hidden"] & records["resting"]))
         records["resting"] = resting & (self._background.moving < 0.5)
         states[records["resting"], SPEED] = 0
@@ -231,11 +235,11 @@ class SiameseAssociator:
         records, background = self._tracks.records, self._background
         shown = life.reported(records, t_us, self._settings)
         # Unsure tracks and unexplained events shorten the wait; with neither, only a rare look is needed.
-        doubtful = (records["confidence"] < X.get("uc", 0.6)) | (records["misses"] > 0)
-        need = X.get("ud", 1) * float(doubtful[shown & ~records["resting"]].sum()) / max(shown.sum(), 1)
-        need += X.get("un", 0.5) * bool(((records["id"] == 0) & (records["quality"] > X.get("uq", 0.45))).any())
-        if background.moving < 0.5 and background.stirring(self._tracks.states[self._fresh(), BOX]) > X.get("us", 5):
-            need += X.get("uw", 0.5)
+        doubtful = (records["confidence"] < 0.6) | (records["misses"] > 0)
+        need = 0.7 * float(doubtful[shown & ~records["resting"]].sum()) / max(shown.sum(), 1)
+        need += 0.2 * bool(((records["id"] == 0) & (records["quality"] > 0.45)).any())
+        if background.moving < 0.5 and background.stirring(self._tracks.states[self._fresh(), BOX]) > 5:
+            need += 0.2
         elif background.moving < 0.5 and not shown.any():
             return t_us - self._detected_us >= 500_000
-        return t_us - self._detected_us >= X.get("ub", 200_000) / (1 + 3 * need)
+        return t_us - self._detected_us >= 150_000 / (1 + 3 * need)

@@ -11,13 +11,16 @@ from numpy.typing import NDArray
 
 from spikemot_snn.events.compiled import kernel
 from spikemot_snn.tracking.estimator import Floats
-from spikemot_snn.tracking.settings import FilterSettings, X
+from spikemot_snn.tracking.settings import FilterSettings
 
 BOX, SPEED, VARIANCE, COVARIANCE, SPEED_VARIANCE, ANCHOR, SURPRISE = range(7)
 """The rows of one track's `[7, 4]` state."""
 Indices = NDArray[np.intp]
 
 _MIN_SIDE = 2.0
+_JITTER_GAIN = 1.4
+_UNANCHORED = 0.6
+"""The share of a box's error that a refreshed template does not inherit."""
 
 
 @kernel
@@ -35,6 +38,9 @@ def scales(boxes: Floats) -> Floats:
 def _predict(states: Floats, dt: float, noise: Floats, jitter: float, drift: float, keep: float) -> None:
     lengths = scales(states[:, BOX].copy())
     for track, state in enumerate(states):
+        # In perspective, something that nears at a steady pace speeds up at twice the rate at which it grows.
+        growth = (state[SPEED, 2] + state[SPEED, 3]) / (state[BOX, 2] + state[BOX, 3])
+        nearing = math.exp(2 * min(max(growth, -1.0), 1.0) * dt)
         for axis in range(4):
             square = lengths[track, axis] ** 2
             q = noise[axis] ** 2 * square * dt
@@ -43,7 +49,7 @@ def _predict(states: Floats, dt: float, noise: Floats, jitter: float, drift: flo
             state[VARIANCE, axis] += jitter**2 * square * dt
             state[COVARIANCE, axis] = keep * (state[COVARIANCE, axis] + dt * (state[SPEED_VARIANCE, axis] + q / 2))
             state[SPEED_VARIANCE, axis] = keep**2 * state[SPEED_VARIANCE, axis] + q
-            state[SPEED, axis] *= keep
+            state[SPEED, axis] *= keep * nearing
             state[ANCHOR, axis] += drift**2 * square * dt
         state[BOX, 2:] = np.maximum(state[BOX, 2:], _MIN_SIDE)
 
@@ -79,9 +85,7 @@ class BoxFilter:
         """States for new objects."""
         states, lengths = np.zeros((len(boxes), 7, 4)), scales(boxes)
         states[:, BOX], states[:, VARIANCE] = boxes, (self._settings.detection_noise * lengths) ** 2
-        states[:, SPEED_VARIANCE] = (
-            self._settings.first_speed * lengths * (1, 1, X.get("fg", 0.2), X.get("fg", 0.2))
-        ) ** 2
+        states[:, SPEED_VARIANCE] = (self._settings.first_speed * lengths * (1, 1, 0.2, 0.2)) ** 2
         return states
 
     def predict(self, states: Floats, dt: float) -> None:
@@ -108,18 +112,20 @@ class BoxFilter:
         """Take in detections of the chosen tracks. Weak ones count for less."""
         lengths = scales(boxes) * (2 - scores.clip(0, 1))[:, None]
         surprises, before = (boxes - states[chosen, BOX]) / lengths, states[chosen, SURPRISE]
-        # The best filter's surprises are uncorrelated. If they repeat, it lags; if they alternate, it follows noise.
-        alike = 2 * surprises * before / (surprises**2 + before**2 + 1e-9)
-        step = X.get("eta", 0.05) * alike.sum(0) / max(np.sqrt(len(boxes)), 1)
-        self._scatter = (self._scatter * np.exp(-step)).clip(X.get("lo", 0.01), X.get("hi", 0.1))
+        # A filter that lags has steady surprises, so their changes measure the detector's own jitter.
+        known = before.any(1)
+        if known.any():
+            jitter = np.minimum(np.abs(surprises - before)[known], 0.25).mean(0)
+            self._scatter += (1 - 0.97 ** known.sum()) * (_JITTER_GAIN * jitter - self._scatter)
+            self._scatter = self._scatter.clip(0.005, 0.15)
         states[chosen, SURPRISE] = surprises
         _correct(states, chosen, boxes, (self._scatter * lengths) ** 2, True)
 
     def anchor(self, states: Floats, chosen: Indices) -> None:
         """Templates were just cut at these tracks' boxes, so the boxes' errors are now the templates'."""
-        states[chosen, ANCHOR] += 0.9 * states[chosen, VARIANCE]
-        states[chosen, VARIANCE] *= 0.1
-        states[chosen, COVARIANCE] *= 0.1
+        states[chosen, ANCHOR] += (1 - _UNANCHORED) * states[chosen, VARIANCE]
+        states[chosen, VARIANCE] *= _UNANCHORED
+        states[chosen, COVARIANCE] *= _UNANCHORED
 
     def doubt(self, states: Floats) -> Floats:
         """The standard deviation of each track's centre, in pixels."""

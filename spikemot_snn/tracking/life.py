@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from spikemot_snn.boxes import Boxes
 from spikemot_snn.tracking.estimator import Floats
 from spikemot_snn.tracking.filter import Indices
-from spikemot_snn.tracking.settings import TrackSettings, X
+from spikemot_snn.tracking.settings import TrackSettings
 
 Records = NDArray[Any]
 Mask = NDArray[np.bool_]
@@ -27,7 +27,7 @@ def count_frame(
     hit["hits"] += 1
     hit["standing"] += worth
     hit["misses"], hit["seen_us"], hit["confidence"] = 0, t_us, np.maximum(hit["confidence"], 0.85)
-    share = np.maximum(1 / hit["hits"], X.get("qs", 0.25))
+    share = np.maximum(1 / hit["hits"], 0.25)
     hit["quality"] += (scores - hit["quality"]) * share
     hit["activity"] += (activity - hit["activity"]) * np.maximum(1 / hit["hits"], 0.1)
     hit["votes"] = 0.95 * hit["votes"] + np.where(hit["class"] == detections["class"], scores, -scores)
@@ -54,16 +54,13 @@ def confirm(records: Records, identities: int, settings: TrackSettings) -> int:
 def alive(records: Records, settings: TrackSettings) -> Mask:
     """A track without an identity ends at its first miss."""
     return np.asarray(
-        records["misses"]
-        < np.where(
-            records["id"] > 0, settings.max_misses * maturity(records, settings) ** X.get("mp", 1), X.get("tent", 1)
-        )
+        records["misses"] < np.where(records["id"] > 0, settings.max_misses * maturity(records, settings), 1)
     )
 
 
 def searched(records: Records, t_us: int, settings: TrackSettings) -> Mask:
     """The tracks that were detected lately or are still in the estimator's grip."""
-    recent = (records["misses"] == 0) | (t_us - records["missed_us"] <= max(settings.coast_us, X.get("look", 0)))
+    recent = (records["misses"] == 0) | (t_us - records["missed_us"] <= settings.coast_us)
     return np.asarray(recent | (records["confidence"] >= settings.confirm))
 
 
@@ -72,7 +69,7 @@ def reported(records: Records, t_us: int, settings: TrackSettings) -> Mask:
     followed, missing = records["confidence"] >= settings.confirm, t_us - records["missed_us"]
     detected = (records["misses"] == 0) & (followed | (t_us - records["seen_us"] <= _HOLD_US))
     # A track has to earn its coasting: most false ones are short and weak.
-    trust = maturity(records, settings) * records["quality"] ** X.get("qp", 2)
+    trust = maturity(records, settings) * records["quality"] ** 2
     coasting = (followed & (missing < trust * settings.coast_us)) | (
         records["hidden"] & (missing < trust * settings.hidden_us)
     )

@@ -5,8 +5,6 @@ from typing import Any
 
 from spikemot_snn.errors import InputError
 
-X: dict[str, Any] = {}
-
 
 def _check_values(settings: Any) -> None:
     for name, value in vars(settings).items():
@@ -19,10 +17,10 @@ class FilterSettings:
     """The Kalman filter's noise. Lengths are fractions of a box's size, and times are in seconds."""
 
     detection_noise: float = 0.045
-    """Raising it smooths detections more."""
-    estimate_noise: float = 5.0
+    """The detector's error at the start. From then on it is measured."""
+    estimate_noise: float = 2.6
     """Multiplies the Siamese estimator's own error figure. Raising it trusts the estimator less."""
-    size_noise: float = 3.0
+    size_noise: float = 1.5
     """The same again, for width and height."""
     drift: float = 0.1
     """How fast a template slides off its object. Raising it lets detections correct more."""
@@ -34,7 +32,7 @@ class FilterSettings:
     """Motion that no velocity explains."""
     first_speed: float = 2.0
     """How fast a new object may be."""
-    damping: float = 3.0
+    damping: float = 6.0
     """The time in which a coasting track loses most of its speed."""
     camera_noise: float = 0.3
     """The error of the camera's measured motion, as a fraction of it."""
@@ -55,9 +53,9 @@ class TrackSettings:
     """Measure the camera's motion on the background, and move every track with it."""
     matcher: str = "fused"
     """`paper` assigns by Hausdorff distance, then lets the estimator veto. `fused` weighs both in one assignment."""
-    min_hits: int = 3
+    min_hits: int = 2
     """Detections in a row that start a track."""
-    sure_score: float = 0.7
+    sure_score: float = 0.75
     """A detection with this score starts a track at once."""
     start_score: float = 0.55
     """Weaker detections only continue tracks."""
@@ -71,7 +69,7 @@ class TrackSettings:
     """A track also ends this long after its last detection."""
     gate: float = 2.5
     """How far a detection may lie from a track, in standard deviations. Raising it joins more."""
-    appearance: float = 0.3
+    appearance: float = 0.25
     """The weight of the estimator's verdict beside the distance."""
     confirm: float = 0.5
     """The confidence at which the estimator confirms a pair, and supports a track that has no detection."""
@@ -81,7 +79,7 @@ class TrackSettings:
     """The same for a track behind another object."""
     min_quality: float = 0.5
     """Tracks whose detections have scored less of late are not reported."""
-    refresh: float = 0.6
+    refresh: float = 0.25
     """How much of a template each detection replaces."""
     estimate_every: int = 2
     """The estimator searches after every so many slices; the filter moves the boxes between."""
@@ -102,6 +100,7 @@ class TrackSettings:
 PAPER_MATCHER = TrackSettings(
     matcher="paper",
     camera=False,
+    min_hits=3,
     crowded_hit=1.0,
     probation=0,
     max_searches=2**31,

@@ -12,7 +12,7 @@ from spikemot_snn.boxes import ltwh, make_boxes
 from spikemot_snn.tracking.filter import BOX, SPEED, BoxFilter, scales
 from spikemot_snn.tracking.matcher import match
 from spikemot_snn.tracking.settings import PAPER_MATCHER, FilterSettings, TrackSettings
-from spikemot_snn.tracking.tracks import Tracks, centred
+from spikemot_snn.tracking.tracks import TRACK_DTYPE
 
 STEP = 50_000
 PAPER, PLAIN = replace(PAPER_MATCHER, siamese=False), TrackSettings(siamese=False)
@@ -62,12 +62,11 @@ def test_random_detections_never_give_an_identity_twice_or_a_bad_box(seed):
 
 @pytest.mark.parametrize("matcher", ["paper", "fused"])
 def test_the_estimator_decides_between_two_near_detections(matcher):
-    tracks, settings = Tracks(), TrackSettings(matcher=matcher)
-    tracks.add(BoxFilter(settings.filter).start(centred(np.array([BOX_A], float))), tracks.templates)
+    track_a, settings = (np.zeros(1, TRACK_DTYPE), np.array([BOX_A], float), np.ones(1)), TrackSettings(matcher=matcher)
     near_and_far = make_boxes(0, -1, [[108, 100, 40, 80], [90, 100, 40, 80]])
 
     def chosen(beliefs):
-        return match(tracks, np.ones(1), near_and_far, lambda _, new: np.take(beliefs, new), settings)[1].tolist()
+        return match(*track_a, near_and_far, lambda _, new: np.take(beliefs, new), settings)[1].tolist()
 
     assert chosen([0.9, 0.9]) == [0]
     assert chosen([0.05, 0.9]) == ([] if matcher == "paper" else [1])
