@@ -55,7 +55,7 @@ class SiameseAssociator:
     """Without an estimator, it is a Kalman filter and a matcher alone."""
 
     def __init__(self, estimator: Estimator | None, sensor_size: tuple[int, int], settings: TrackSettings) -> None:
-        self._estimator, self._size, self._settings = estimator, sensor_size, settings
+        self._estimator, self._size, self.settings = estimator, sensor_size, settings
         self.pool, self.slice_us = (
             (estimator.pool, estimator.slice_us) if estimator else (pool_for(sensor_size, 432), 10_000)
         )
@@ -64,7 +64,7 @@ class SiameseAssociator:
         self.reset()
 
     def reset(self) -> None:
-        self._tracks, self._filter = Tracks(), BoxFilter(self._settings.filter)
+        self._tracks, self._filter = Tracks(), BoxFilter(self.settings.filter)
         self._t_us = self._slice_end_us = self._identities = 0
         self._detected_us = -(2**62)
         self._asleep, self._overhang = True, False
@@ -81,7 +81,7 @@ class SiameseAssociator:
             self._estimator.close()
 
     def observe(self, t_us: int, counts: Tensor | None) -> None:
-        tracks, estimator, settings = self._tracks, self._estimator, self._settings
+        tracks, estimator, settings = self._tracks, self._estimator, self.settings
         tracks.keep(t_us - tracks.records["seen_us"] <= settings.forget_us)
         self._advance(t_us)
         self._slice_end_us = t_us
@@ -111,7 +111,7 @@ class SiameseAssociator:
         return min((t_us - self._slice_end_us) / self.slice_us, 1)
 
     def _fresh(self) -> Indices:
-        return np.flatnonzero(life.searched(self._tracks.records, self._t_us, self._settings))
+        return np.flatnonzero(life.searched(self._tracks.records, self._t_us, self.settings))
 
     def _lag(self, chosen: Indices) -> Floats:
         """How far the chosen tracks have moved since the moment that the estimator sees."""
@@ -126,7 +126,7 @@ class SiameseAssociator:
     def _follow(self, estimator: Estimator) -> None:
         """Search for the fresh tracks, or for those of them that have waited longest."""
         tracks, records, chosen = self._tracks, self._tracks.records, self._fresh()
-        chosen = chosen[np.argsort(records["searched_us"][chosen], kind="stable")[: self._settings.max_searches]]
+        chosen = chosen[np.argsort(records["searched_us"][chosen], kind="stable")[: self.settings.max_searches]]
         if not len(chosen):
             return
         lag = self._lag(chosen)
@@ -142,7 +142,7 @@ class SiameseAssociator:
         self._filter.pan(self._tracks.states, (spent - self._spent) * self._pans[-1])
         self._spent, self._detected_us = spent, t_us
         self._overhang |= overhangs(detections, self._size)
-        tracks, settings, estimator = self._tracks, self._settings, self._estimator
+        tracks, settings, estimator = self._tracks, self.settings, self._estimator
         boxes, scores = centred(ltwh(detections)), detections["score"].astype(float)
 
         def verify(old: Indices, new: Indices) -> Floats:
@@ -181,10 +181,10 @@ class SiameseAssociator:
     def _worth(self, chosen: Indices) -> Floats:
         """What a detection counts for, for each of the chosen tracks."""
         records, boxes = self._tracks.records, cornered(self._tracks.states[:, BOX])
-        others = np.flatnonzero((records["id"] > 0) & life.searched(records, self._t_us, self._settings))
+        others = np.flatnonzero((records["id"] > 0) & life.searched(records, self._t_us, self.settings))
         older = records["standing"][others] > records["standing"][chosen, None]
         crowded = ((shares(boxes[chosen], boxes[others]) > 0.3) & older).any(1)
-        return np.where(crowded, self._settings.crowded_hit, 1.0)
+        return np.where(crowded, self.settings.crowded_hit, 1.0)
 
     def _explain_misses(self, detected: Boxes, activity: Floats) -> None:
         """Mark the missed tracks that are behind another object, and those that have stopped."""
@@ -210,20 +210,20 @@ class SiameseAssociator:
             return
         # New tracks come first, then those with the oldest templates.
         order = np.lexsort((tracks.records["cut_us"][chosen], chosen < known))
-        chosen = chosen[order[: max(self._settings.max_searches, len(tracks) - known)]]
+        chosen = chosen[order[: max(self.settings.max_searches, len(tracks) - known)]]
         fresh = self._estimator.templates(tracks.states[chosen, BOX] - self._lag(chosen))
         if tracks.templates.shape[1:] != fresh.shape[1:]:
             tracks.templates = fresh.new_zeros(len(tracks), *fresh.shape[1:])
         # The older a template, the less of it is worth keeping.
         age = (self._t_us - tracks.records["cut_us"][chosen]) / 50_000
-        share = np.where(chosen < known, 1 - (1 - self._settings.refresh) ** age.clip(0.2, 20), 1)
+        share = np.where(chosen < known, 1 - (1 - self.settings.refresh) ** age.clip(0.2, 20), 1)
         weights = torch.from_numpy(share).to(fresh).view(-1, *[1] * (fresh.ndim - 1))
         tracks.templates[chosen] = tracks.templates[chosen].lerp(fresh, weights)
         tracks.records["cut_us"][chosen] = self._t_us
         self._filter.anchor(tracks.states, chosen)
 
     def report(self, t_us: int) -> Boxes:
-        chosen = life.reported(self._tracks.records, t_us, self._settings)
+        chosen = life.reported(self._tracks.records, t_us, self.settings)
         records = self._tracks.records[chosen]
         whole = cornered(self._filter.ahead(self._tracks.states[chosen], (t_us - self._t_us) * 1e-6))
         whole[:, :2] += (self._part_of_slice(t_us) - self._spent) * self._pans[-1]
@@ -233,7 +233,7 @@ class SiameseAssociator:
 
     def unsure(self, t_us: int) -> bool:
         records, background = self._tracks.records, self._background
-        shown = life.reported(records, t_us, self._settings)
+        shown = life.reported(records, t_us, self.settings)
         # Unsure tracks and unexplained events shorten the wait; with neither, only a rare look is needed.
         doubtful = (records["confidence"] < 0.6) | (records["misses"] > 0)
         need = 0.7 * float(doubtful[shown & ~records["resting"]].sum()) / max(shown.sum(), 1)

@@ -14,6 +14,7 @@ from spikemot_snn.boxes import Boxes, open_box_writer, read_boxes, read_times
 from spikemot_snn.errors import InputError
 from spikemot_snn.events import Recording
 from spikemot_snn.files import partial_path
+from spikemot_snn.tracking.associator import SiameseAssociator
 from spikemot_snn.tracking.planning import LABELLED, Job
 from spikemot_snn.tracking.tracker import Tracker
 
@@ -56,6 +57,8 @@ def run_job(job: Job, **options: Any) -> Outcome:
         options["frames"] = job.frames.open(recording)
     kept, identities, boxes = [], set[int](), 0
     with Tracker.pretrained(recording.sensor_size, at=at, **options) as tracker:
+        if job.detections and isinstance(tracker.associator, SiameseAssociator):
+            _check_scores(options["detector"], tracker.associator.settings.start_score, job.detections)
         step = tracker.associator.slice_us
         first = 0
         if job.format == "mot" and at is None:
@@ -96,6 +99,14 @@ def _with_progress(tracker: Tracker, recording: Recording, name: str) -> Iterato
         for rows in tracker.track(recording):
             bar.update(min(tracker.seconds, total or np.inf) - bar.n)
             yield rows
+
+
+def _check_scores(rows: Boxes, needed: float, path: Path) -> None:
+    if len(rows) and rows["score"].max() < needed:
+        raise InputError(
+            f"no detection in {path} scores {needed:g}, so no track would start; "
+            "lower start_score, sure_score and min_quality with --config"
+        )
 
 
 def _check_clock(recording: Recording, times: NDArray[np.int64], path: Path) -> None:
