@@ -4,6 +4,7 @@
 
 The load is DSEC's: 640×480, 14 million events a second, 10 objects. A frame is 50 ms: one detector call and, for
 SpikeMOT, five sets of boxes. Each row runs in a process of its own, so that its peak memory is its own.
+Both detectors run in full, but the true boxes take the place of what they find, so that both sides track as many.
 """
 
 import argparse
@@ -70,7 +71,7 @@ def chunks_of(events, step_us, seconds):
 
 
 def peer(load, seconds, device):
-    """Its YOLO has random weights, which cost the same as trained ones; ByteTrack gets the true boxes."""
+    """Its YOLO has random weights, which cost the same as trained ones."""
     import supervision
     import tonic
     import trackers
@@ -111,20 +112,18 @@ def clocked(stages, name, owner, method):
 
 
 def ours(load, seconds, device, way):
-    """`way` is `track`, `update` (10 ms at a time), `file` (LZ4 HDF5) or `true` (the detector runs, but the true
-    boxes take the place of what it finds, so that the number of objects is exact)."""
+    """`way` is `track`, `update` (10 ms at a time) or `file` (LZ4 HDF5)."""
     from spikemot_snn import Tracker
 
     events, boxes, size = load["events"], load["boxes"], tuple(load["size"].tolist())
     tracker, stages, latencies = Tracker.pretrained(size, device=device), Counter(), []
-    if way == "true":
-        prepare = tracker.detector.prepare
+    prepare = tracker.detector.prepare
 
-        def replaced(t_us):
-            find = prepare(t_us)
-            return lambda: (find(), boxes[t_us // 10_000 % len(boxes)])[1]
+    def replaced(t_us):
+        find = prepare(t_us)
+        return lambda: (find(), boxes[t_us // 10_000 % len(boxes)])[1]
 
-        tracker.detector.prepare = replaced
+    tracker.detector.prepare = replaced
     list(tracker.track(chunks_of(events, FRAME_US, 0.5)))
     tracker.reset()
     if way == "update":
@@ -187,10 +186,10 @@ def main():
             row("ten times as long", ours, path, 10 * args.seconds, args.device, "track")
             for objects in (1, 10, 100, 200):
                 make_load(path, (640, 480), objects, 14e6)
-                row(f"{objects} objects", ours, path, *common, "true")
+                row(f"{objects} objects", ours, path, *common, "track")
             for size, rate in (((346, 260), 1e6), ((1280, 720), 30e6)):
                 make_load(path, size, 10, rate)
-                row(f"{size[0]}×{size[1]}, {rate / 1e6:.0f} million events a second", ours, path, *common, "true")
+                row(f"{size[0]}×{size[1]}, {rate / 1e6:.0f} million events a second", ours, path, *common, "track")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What the tracker asks of a source of detections, and the two simplest ones."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -75,7 +76,7 @@ class FrameDetector(Detector):
     """A detector that looks at event frames."""
 
     def __init__(self, encoding: str, slice_us: int, pool: int) -> None:
-        self.pool, self._make = pool, lambda: ENCODERS[encoding](slice_us, pool)
+        self.pool, self._make = pool, partial(ENCODERS[encoding], slice_us, pool)
         self._encoder, self._blank = self._make(), True
 
     def observe(self, counts: Tensor | None) -> None:

@@ -34,6 +34,8 @@ Runner = Callable[[Tensor], NDArray[np.float32]]
 class _Padded(nn.Module):
     """A YOLO for uint8 images of any size."""
 
+    blank: Tensor
+
     def __init__(self, network: Any, blank: tuple[int, ...]) -> None:
         super().__init__()
         self.network = network.eval().fuse(verbose=False)
@@ -60,7 +62,7 @@ def decode(output: NDArray[np.float32], scale: float) -> Boxes:
     candidates = output[:, output[4:].max(0) >= MIN_SCORE].T
     boxes, scores = candidates[:, :4] * scale, candidates[:, 4:].max(1)
     boxes[:, :2] -= boxes[:, 2:] / 2
-    kept = np.array(cv2.dnn.NMSBoxes(boxes, scores, 0, _OVERLAP), dtype=int)
+    kept = np.array(cv2.dnn.NMSBoxes(boxes.tolist(), scores.tolist(), 0, _OVERLAP), np.intp)
     return make_boxes(0, -1, boxes[kept], candidates[kept, 4:].argmax(1), scores[kept] ** _CALIBRATION)
 
 

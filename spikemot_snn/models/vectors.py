@@ -5,7 +5,7 @@ A vector's length is given as a tuple of that length, since that is known when a
 
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
@@ -33,8 +33,8 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, lanes: 
 
 @intrinsic
 def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
-    def generate(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load(_address(context, builder, *call, len(lanes)), align=1)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments, len(lanes)), align=1)
 
     return Vector(array.dtype, len(lanes))(array, types.intp, lanes), generate
 
@@ -66,8 +66,8 @@ def add_scaled(typing: Any, array: Any, index: Any, factor: Any, total: Any) -> 
 def nonzero_bits(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     """A bit for each of the first 64 lanes, set where the array is not zero."""
 
-    def generate(context: Any, builder: Any, *call: Any) -> Any:
-        vector = builder.load(_address(context, builder, *call, min(len(lanes), 64)), align=1)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = builder.load(_address(context, builder, signature, arguments, min(len(lanes), 64)), align=1)
         compare = builder.icmp_unsigned if isinstance(array.dtype, types.Integer) else builder.fcmp_unordered
         bits = builder.bitcast(compare("!=", vector, vector.type(None)), ir.IntType(vector.type.count))
         return builder.zext(bits, ir.IntType(64))

@@ -54,7 +54,7 @@ def person(rng: np.random.Generator) -> Cutout:
     skin, shirt, trousers = sketch.colour(70, 210), sketch.colour(), sketch.colour(15, 110)
     half = int(rng.integers(13, 20))
     for side in (-1, 1):
-        foot, hand = 50 + side * rng.integers(4, 14), 50 + side * (half + rng.integers(3, 12))
+        foot, hand = 50 + side * int(rng.integers(4, 14)), 50 + side * (half + int(rng.integers(3, 12)))
         sketch.line([50 + side * 7, 100, (50 + side * 9 + foot) / 2, 145, foot, 186], 14, trousers)
         sketch.ellipse((int(foot) + 3, 191), (10, 4), sketch.colour(10, 50))
         sketch.line([50 + side * half, 44, 50 + side * (half + 5), 74, hand, 100], 9, shirt)

@@ -31,8 +31,12 @@ class Reel:
         self.fps, self.timeline = footage.fps, Timeline(footage.labels)
         self.frames = [cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 96])[1] for frame in footage.frames()]
         self.seconds = (len(self.frames) - 1) / self.fps
-        self.size = cv2.imdecode(self.frames[0], cv2.IMREAD_GRAYSCALE).shape[::-1]
+        self.size = self.frame(0).shape[::-1]
         self.unlabelled = tuple(np.setdiff1d(range(7), footage.labels["class"]).tolist())
+
+    def frame(self, index: int, mode: int = cv2.IMREAD_GRAYSCALE) -> Image:
+        """Past the end, the last one."""
+        return np.asarray(cv2.imdecode(self.frames[min(index, len(self.frames) - 1)], mode))
 
 
 @dataclass
@@ -126,7 +130,7 @@ class SceneGenerator:
         zoom, tones = ((x1 - x0) * scale / shrunk[0], (y1 - y0) * scale / shrunk[1]), _tone_curve(rng)
 
         def frame(index: int, mode: int = cv2.IMREAD_GRAYSCALE) -> Image:
-            image = cv2.imdecode(reel.frames[min(index, len(reel.frames) - 1)], mode)[y0:y1, x0:x1]
+            image = reel.frame(index, mode)[y0:y1, x0:x1]
             view: Image = cv2.LUT(cv2.resize(image, shrunk, interpolation=cv2.INTER_AREA), tones)
             return view
 

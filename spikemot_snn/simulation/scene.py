@@ -44,7 +44,7 @@ class Actor:
         self.cutout, self.motion, self._stride, self._shadow = cutout, motion, stride, shadow
         self.grey = cv2.cvtColor(cutout.image, cv2.COLOR_BGR2GRAY)
         self._hip = round(len(cutout.alpha) * _HIP) if stride else len(cutout.alpha)
-        self._alpha = cutout.alpha.astype(np.float32) / 255
+        self._alpha = np.asarray(cutout.alpha / 255, np.float32)
         self._hulls = {rows.start: _hull(cutout.alpha[rows]) for rows in (slice(0, self._hip), slice(self._hip, None))}
 
     def parts(self, t: float, camera: Matrix) -> Iterator[tuple[slice, Matrix]]:
@@ -64,7 +64,9 @@ class Actor:
     def paint(self, canvas: Image, texture: Image, t: float, camera: Matrix, *, shadow: bool = True) -> None:
         """Draw `texture`, which has the cut-out's size, through the cut-out's mask."""
         if shadow and self._shadow is not None:
-            _blend(canvas, np.zeros_like(texture), self._alpha * 0.55, camera @ self.motion(t) @ self._shadow)
+            _blend(
+                canvas, np.zeros_like(texture), self._alpha * np.float32(0.55), camera @ self.motion(t) @ self._shadow
+            )
         for rows, matrix in self.parts(t, camera):
             _blend(canvas, texture[rows], self._alpha[rows], matrix)
 
@@ -155,7 +157,7 @@ class Scene:
         ids = np.concatenate([behind["id"], _ACTOR_IDS + np.arange(len(self.actors))])
         kinds = np.concatenate([behind["class"], np.array([actor.cutout.kind for actor in self.actors], dtype=int)])
         inside = ((boxes[:, :2] < self.size) & (boxes[:, :2] + boxes[:, 2:] > 0)).all(axis=1)
-        return make_boxes(t_us, ids, boxes, kinds, visible)[inside & (kinds != CLUTTER)]
+        return np.asarray(make_boxes(t_us, ids, boxes, kinds, visible)[inside & (kinds != CLUTTER)])
 
     def film(self, times_us: Iterable[int], settings: SensorSettings, rng: np.random.Generator) -> Iterator[Events]:
         """The events between each time and the next, unordered within each."""

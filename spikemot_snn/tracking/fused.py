@@ -37,6 +37,7 @@ class _Layer:
         assert isinstance(block.neurons, SRM | LIF)
         self._model = block.neurons.model
         self._coefficients = np.array([float(value) for value in block.neurons.coefficients()], np.float32)
+        self.size = self._synapses.currents.shape[0], self._synapses.currents.shape[1]
         self.spikes = np.zeros(self._synapses.currents.shape, np.uint8)
         self.state = np.zeros((2, self.spikes.size), np.float32)
 
@@ -66,7 +67,7 @@ class FusedEngine:
         for block in backbone.blocks:
             assert isinstance(block, Block)
             self._layers.append(_Layer(block, size, 1 if self._layers else pool**-2))
-            size = self._layers[-1].spikes.shape[:2]
+            size = self._layers[-1].size
 
     def step(self, counts: Tensor) -> Tensor:
         x = _saturated(counts.contiguous().numpy(), self._limit)

@@ -45,7 +45,7 @@ def match(
             (overlap > 0.6) & (records["confidence"] > 0.8)[:, None] & (maturity(records, settings) >= 1)[:, None]
         )
         followed &= (followed.sum(0) == 1) & (followed.sum(1) == 1)[:, None]
-        allowed &= followed | ~(followed.any(0) | followed.any(1)[:, None])
+        allowed &= followed | ~(followed.any(0) | followed.any(1, keepdims=True))
         belief = np.where(followed, 0.9, 0.5)
         old, new = np.nonzero(allowed & ~followed)
         nearest = np.argsort(cost[old, new], kind="stable")[:_MAX_CHECKS]

@@ -81,9 +81,9 @@ def test_the_filter_is_the_textbook_kalman_filter():
     q = (settings.acceleration * length) ** 2 * np.array([[dt**3 / 3, dt**2 / 2], [dt**2 / 2, dt]])
     for seen in 100 + np.random.default_rng(0).normal(3, 2, 20).cumsum():
         ours.predict(states, dt)
-        ours.detected(states, np.array([0]), np.array([[seen, 50, 40, 80]]), np.ones(1))
+        ours.follow(states, np.array([0]), np.array([[seen, 50, 40, 80]]), np.full((1, 4), 1.5))
         x, p = f @ x, f @ p @ f.T + q
-        gain = p[:, 0] / (p[0, 0] + (settings.detection_noise * length) ** 2)
+        gain = p[:, 0] / (p[0, 0] + (1.5 * settings.estimate_noise) ** 2)
         x, p = x + gain * (seen - x[0]), p - np.outer(gain, p[0])
     assert states[0, [BOX, SPEED], 0] == pytest.approx(x)
 
