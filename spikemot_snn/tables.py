@@ -4,6 +4,7 @@ Commas, semicolons, tabs, bars or spaces separate the cells. Titles, a header, c
 brackets and decimal commas are understood. Any other row is refused by its line number, never skipped.
 """
 
+import codecs
 import csv
 import io
 import math
@@ -161,7 +162,9 @@ def plain_name(text: str) -> str:
 
 def _open(path: Path) -> TextIO:
     try:
-        return path.open(encoding="utf-8-sig", errors="replace")
+        with path.open("rb") as file:  # Excel's "Unicode Text" and PowerShell's `>` write UTF-16
+            wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        return path.open(encoding="utf-16" if wide else "utf-8-sig", errors="replace")
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from error
 

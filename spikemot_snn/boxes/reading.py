@@ -188,11 +188,14 @@ def _time_scale(table: Table) -> int:
 def _microseconds(table: Table, values: Column) -> NDArray[np.int64]:
     scale = _time_scale(table)
     if scale == 1 and _fractional(values).any():
-        row = _fractional(values).argmax()
-        raise InputError(
-            f"{table.path}, row {row + 1}: the time {values[row]} is not in whole microseconds; "
-            "for other units, add a header that names the column time_s or time_ms"
-        )
+        gaps = np.diff(np.unique(values))
+        if not len(gaps) or np.median(gaps) >= 1:  # In any smaller unit than seconds, frames lie further apart.
+            row = _fractional(values).argmax()
+            raise InputError(
+                f"{table.path}, row {row + 1}: the time {values[row]} is not in whole microseconds; "
+                "for other units, add a header that names the column time_s or time_ms"
+            )
+        scale = _MICROSECONDS_IN["s"]
     if values.dtype.kind == "f" and scale == 1 and (large := values[values > 1e11]).size and not (large % 1e6).any():
         raise InputError(f"{table.path}: times such as {large[0]:g} were rounded on saving; save all their digits")
     return _whole(table, "time", values if scale == 1 else np.rint(values * float(scale)))

@@ -24,6 +24,8 @@ SAVED_AS = {
     "out of order": "\n".join(reversed(CLEAN.split())),
     "savetxt": "\n".join(" ".join(f"{float(cell):.18e}" for cell in line.split(",")) for line in CLEAN.split()),
     "own order": ",Label,Track ID,h,w,y,x,t (s),note\n0,Car,1,40.25,30,20,10.5,.04,hi\n1,person,2,41,31,21,11,.08,",
+    "decimal seconds": CLEAN.replace("40000", "0.04").replace("80000", "0.08"),
+    "decimal seconds under t": "t,id,x,y,w,h,class\n" + CLEAN.replace("40000", "0.04").replace("80000", "0.08"),
     "corners": "time_ms,id,x1,y1,x2,y2,class\n40,1,10.5,20,40.5,60.25,0\n80,2,11,21,42,62,1",
     "centres": "ts,id,cx,cy,w,h,class_id\n#\n40000,1,25.5,40.125,30,40.25,0\n80000,2,26.5,41.5,31,41,1",
 }
@@ -58,6 +60,7 @@ def test_a_file_without_rows_has_no_boxes(save, text):
         ("0,1,,,,,0\n" + CLEAN, "line 1: '' in column 3"),
         (CLEAN.replace("10.5", "ten"), "line 1: 'ten'"),
         (CLEAN.replace("40000", "0.04"), "time_s"),
+        (CLEAN.replace("40000", "33.3").replace("80000", "66.7"), "time_ms"),
         (CLEAN.replace(",31,", ",-31,"), "row 2"),
         (CLEAN.replace("80000,2", "80000,2.5"), "identity 2.5"),
         (CLEAN.replace("80000", "1.60554E+15"), "rounded"),
@@ -125,3 +128,9 @@ def test_a_failed_write_keeps_the_earlier_file_and_an_interrupted_one_its_rows_s
         raise KeyboardInterrupt
     assert path.read_text() == "earlier"
     assert read_boxes(path.with_name("boxes.partial.txt")).tolist() == ROWS.tolist()
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_excels_unicode_text_is_read(tmp_path, encoding):
+    (tmp_path / "gt.txt").write_bytes(("\ufeff" + HEADER + CLEAN).replace(",", "\t").encode(encoding))
+    assert np.array_equal(read_boxes(tmp_path / "gt.txt"), ROWS)
