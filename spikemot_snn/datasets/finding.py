@@ -130,9 +130,15 @@ def _of_file(file: Path, kinds: list[type[Sequence]], layout: str | None) -> Seq
 
 
 def _distinct(sequences: list[Sequence], root: Path) -> list[Sequence]:
-    """Results are saved by name, so a repeated name gets its folders in front."""
-    counts = Counter(sequence.name for sequence in sequences)
-    for sequence in sequences:
-        if counts[sequence.name] > 1:
-            sequence.name = "_".join(sequence.events_path.relative_to(root).parts).replace(".", "_")
+    """Results are saved by name, so a repeated name gets its folders in front, and failing that its file's suffix."""
+    for sequence in _repeated(sequences):
+        folders = sequence.folder.relative_to(root).parts if sequence.folder.is_relative_to(root) else ()
+        sequence.name = "_".join(folders if folders[-1:] == (sequence.name,) else (*folders, sequence.name))
+    for sequence in _repeated(sequences):
+        sequence.name = "_".join(sequence.events_path.relative_to(root).parts).replace(".", "_")
     return sequences
+
+
+def _repeated(sequences: list[Sequence]) -> list[Sequence]:
+    counts = Counter(sequence.name for sequence in sequences)
+    return [sequence for sequence in sequences if counts[sequence.name] > 1]

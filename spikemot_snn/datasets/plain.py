@@ -46,18 +46,21 @@ class LooseSequence(PlainSequence):
 
     @classmethod
     def find(cls, folder: Path, names: frozenset[str]) -> Iterator[Self]:
-        for events in (folder / name for name in sorted(names)):
-            suffix = events.suffix.lower()
-            # Text is only taken for a recording when labels point to it: most text files are something else.
-            if suffix in SUFFIXES and (suffix not in _TEXT or cls.of(events).labels_path):
-                yield cls.of(events)
+        files = [folder / name for name in sorted(names) if Path(name).suffix.lower() in SUFFIXES]
+        binary = {file.stem for file in files if file.suffix.lower() not in _TEXT}
+        for file in files:
+            # Most text files are something else, such as the tracks of the recording that they are named after.
+            if file.suffix.lower() not in _TEXT or (file.stem not in binary and cls.of(file).labels_path):
+                yield cls.of(file, names)
 
     @classmethod
-    def of(cls, events: Path) -> Self:
+    def of(cls, events: Path, names: frozenset[str] = frozenset()) -> Self:
+        """A plain `NAME.txt` counts only among a listed folder's `names`: beside one named file, it is often tracks."""
         marked = (events.with_name(events.stem + ending) for ending in ("_gt.txt", "_gt.csv", ".gt.txt"))
         labels = next(filter(Path.is_file, marked), None)
         if labels is None and events.suffix.lower() not in _TEXT:
-            labels = next((path for path in map(events.with_suffix, _TEXT) if _may_be_labels(path)), None)
+            namesakes = (path for path in map(events.with_suffix, _TEXT) if path.name in names)
+            labels = next(filter(_may_be_labels, namesakes), None)
         return cls(events.stem, events.parent, events, labels, split_of(events.parent))
 
     def beside(self, name: str) -> Path | None:

@@ -119,7 +119,15 @@ def test_recordings_side_by_side_find_their_own_labels_and_repeated_names_are_to
         np.save(tmp_path / f"{name}.npy", builders.clip().events)
     builders.write_lines(tmp_path / "monday/notes.txt", ["sunny"])
     found = {sequence.name: sequence.labels["t"].item() for sequence in find_sequences(tmp_path)}
-    assert found == {"friday_a_npy": 2, "monday_a_npy": 0, "b": 1}
+    assert found == {"friday_a": 2, "monday_a": 0, "b": 1}
+
+
+def test_repeated_names_are_as_short_as_tells_them_apart(tmp_path):
+    for name in ("train/yard/events.npy", "test/yard/events.npy", "loose/a.npy", "loose/a.npz"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    names = {sequence.name for sequence in find_sequences(tmp_path, labelled=False)}
+    assert names == {"train_yard", "test_yard", "loose_a_npy", "loose_a_npz"}
 
 
 def test_info_describes_a_data_set_and_draws_its_labels(tmp_path, capsys):
@@ -132,3 +140,18 @@ def test_info_describes_a_data_set_and_draws_its_labels(tmp_path, capsys):
     left, top, width, height = made.boxes[0, 1]
     corner = cv2.imread(str(tmp_path / "labels.png"))[1 + top + height, 1 + left + width]
     assert tuple(corner) == identity_colour(2)
+
+
+def test_tracks_saved_beside_a_recording_are_not_taken_for_another_recording(tmp_path):
+    np.save(tmp_path / "yard.npy", builders.clip().events)
+    for name in ("yard_gt.txt", "yard.txt"):
+        builders.write_lines(tmp_path / name, ["0,1,2,3,4,5,0"])
+    found = [(s.name, s.events_path.name, s.labels_path.name) for s in find_sequences(tmp_path)]
+    assert found == [("yard", "yard.npy", "yard_gt.txt")]
+
+
+def test_a_text_file_of_the_same_name_is_labels_in_a_folder_but_not_for_one_named_recording(tmp_path):
+    np.save(tmp_path / "yard.npy", builders.clip().events)
+    builders.write_lines(tmp_path / "yard.txt", ["0,1,2,3,4,5,0"])
+    assert find_sequences(tmp_path)[0].labels_path == tmp_path / "yard.txt"
+    assert find_sequences(tmp_path / "yard.npy", labelled=False)[0].labels_path is None
