@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from pathlib import Path
 
 from spikemot_snn.cli.recording_options import add_layout_option
@@ -37,3 +38,6 @@ def run(args: argparse.Namespace) -> None:
     else:
         scores = evaluate_files(args.labels, args.tracks, **options)
     print(json.dumps(scores.to_dict(), indent=2) if args.json else scores.table())
+    if scores["FP"] and scores["FN"] and not scores["TP"]:
+        classes = "" if args.any_class else ", and the same class numbers (--any-class ignores them)"
+        print(f"No box matches a label. Check that both files use microseconds and pixels{classes}.", file=sys.stderr)

@@ -130,7 +130,10 @@ def polarity_error(value: int) -> InputError:
 
 def check_sensor(sensor_size: Iterable[int]) -> SensorSize:
     """`(W, H)` from `(W, H)` or tonic's `(W, H, 2)`."""
-    sides = tuple(int(side) for side in sensor_size)
+    try:
+        sides = tuple(int(side) for side in sensor_size)
+    except (TypeError, ValueError):  # tonic's data sets give None where the size varies
+        raise InputError(f"a sensor size is (width, height) or (width, height, 2), not {sensor_size!r}") from None
     if len(sides) < 2 or sides[2:] not in ((), (2,)):
         raise InputError(f"a sensor size is (width, height) or (width, height, 2), not {sides}")
     width, height = sides[:2]

@@ -216,3 +216,13 @@ def test_the_command_scores_a_data_set_with_its_own_times_and_regions(tmp_path, 
 def test_real_labels_against_themselves_are_perfect(data, capsys, name):
     result = command(capsys, data / name, data / name)
     assert result["HOTA"] == pytest.approx(100) and result["TP"] == len(read_boxes(data / name))
+
+
+def test_the_command_says_what_to_check_when_nothing_matches(tmp_path, capsys):
+    rows = track(FRAMES)
+    write_boxes(tmp_path / "labels.txt", rows)
+    rows["class"] += 1
+    write_boxes(tmp_path / "tracks.txt", rows)
+    words = ["eval", str(tmp_path / "labels.txt"), str(tmp_path / "tracks.txt")]
+    assert main(words) == 0 and "--any-class" in capsys.readouterr().err
+    assert main([*words, "--any-class"]) == 0 and not capsys.readouterr().err

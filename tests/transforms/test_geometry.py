@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from spikemot_snn import InputError
 from spikemot_snn.boxes import ltwh, make_boxes
 from spikemot_snn.transforms import (
     Compose,
@@ -84,3 +85,9 @@ def test_template_and_search_voxels_centre_the_object_at_one_magnification(step,
     assert patches.shape == (1, 1, 2, side, side)
     for pixels in patches[0, 0, 1].nonzero():
         assert pixels.mean() == pytest.approx((side - 1) / 2, abs=0.6) and np.ptp(pixels) + 1 in (63, 64)
+
+
+@pytest.mark.parametrize("size", [None, 128, "64x48"])
+def test_what_is_no_sensor_size_is_refused_by_name(size):
+    with pytest.raises(InputError, match="a sensor size is"):
+        ToEventVoxel(size, 1000)(filled(1, 1, 2, 2)[0])
