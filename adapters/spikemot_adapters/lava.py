@@ -98,6 +98,7 @@ class _Neuron(Adapter, slayer.neuron.base.Neuron):  # type: ignore[misc]
         """Return to rest. Only `persistent_state` needs this."""
         for name in self._stored:
             setattr(self, name, torch.zeros(1))
+        self.delayed_spikes: Tensor | None = None  # What a block's step of delay holds back for the next call.
 
     def _chip_units(self, value: Tensor) -> Tensor:
         """A chip does not scale its input by `1 - decay`, so its potentials are larger by that factor."""
@@ -187,6 +188,13 @@ class LIF(_Neuron):
         return self._common_params(self.neurons.threshold) | {"type": "CUBA"}
 
 
+def _one_step_later(neuron: Any, _: Any, spikes: Tensor) -> Tensor:
+    held = getattr(neuron, "delayed_spikes", None)
+    neuron.delayed_spikes = last = spikes[..., -1:].detach().clone()
+    first = held.to(last) if held is not None and held.shape == last.shape else torch.zeros_like(last)
+    return torch.cat([first, spikes[..., :-1]], -1)
+
+
 class _Block(nn.Module):
     """Fills in one of slayer's abstract blocks, as `slayer.block.cuba` does."""
 
@@ -203,6 +211,17 @@ class _Block(nn.Module):
         if "pre_hook_fx" not in options:
             block.synapse.pre_hook_fx = block.neuron.quantize_8bit
         del block.neuron_params, block.synapse_params
+
+    def forward(self, x: Tensor) -> Any:
+        block: Any = self
+        if not (block.delay_shift and block.neuron.persistent_state):
+            return super().forward(x)
+        block.delay_shift = False  # slayer carries its delay by writing into a view, which autograd refuses.
+        try:
+            with block.neuron.register_forward_hook(_one_step_later):
+                return super().forward(x)
+        finally:
+            block.delay_shift = True
 
 
 class Dense(_Block, slayer.block.base.AbstractDense):  # type: ignore[misc]

@@ -83,6 +83,8 @@ class _Neuron(Adapter):
         **options: Any,
     ) -> None:
         nn.Module.__init__(self)  # The parents' constructors would register coefficients that nothing uses.
+        if settings and (torch.as_tensor(settings[0]) < 1).all():
+            raise ValueError(f"snnTorch takes a decay first, and we a time constant: write beta= or {self._tau}=")
         options = also_learning(options, threshold=learn_threshold, **{self._tau: learn_beta})
         mapped = given(surrogate=_surrogate(spike_grad), **{self._tau: _decay_to_tau(beta)})
         self.neurons = neurons = self._layer(*settings, **options, **mapped)
@@ -91,6 +93,15 @@ class _Neuron(Adapter):
         self._followed = [self.spike_grad]
         self.reset_mem()
         _enlist(self)
+
+    @property
+    def beta(self) -> Tensor:
+        """The decay of `mem`."""
+        return self.neurons.coefficients()[0]
+
+    @beta.setter
+    def beta(self, value: native.Setting) -> None:
+        setattr(self, self._tau, _decay_to_tau(value))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)  # type: ignore[no-untyped-call]

@@ -95,4 +95,9 @@ def as_surrogate(surrogate: str | Surrogate) -> Surrogate:
         return _NAMED[surrogate]
     if isinstance(surrogate, type) or not callable(surrogate):
         raise ValueError(f"surrogate must be one of {', '.join(_NAMED)} or a function of a tensor, got {surrogate!r}")
+    if str(getattr(surrogate, "__module__", "")).startswith(("snntorch.", "spikingjelly.")):
+        raise ValueError(  # Its spikes would pass for slopes, and training would go wrong without a word.
+            "this surrogate gives spikes and not slopes: wrap it in GradientOf, or pass it to an adapter as "
+            "spike_grad (snnTorch) or surrogate_function (SpikingJelly)"
+        )
     return surrogate

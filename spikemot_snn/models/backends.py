@@ -69,6 +69,8 @@ def neuron_factory(backend: str) -> NeuronFactory:
 def stock_neurons(backend: str, make: Callable[[], nn.Module]) -> NeuronFactory:
     """Puts a host's own neuron in every layer: `stock_neurons("snntorch", lambda: snntorch.Synaptic(0.5, 0.8))`."""
     adapter = _adapter(backend)
+    if isinstance(make, nn.Module):
+        raise InputError(f"each layer needs its own neurons, so pass a function: lambda: {type(make).__name__}(...)")
 
     def neurons(settings: StreamingSettings, channels: int) -> nn.Module:
         host = make()

@@ -141,3 +141,8 @@ def test_the_example_that_swaps_backends_scores_alike_on_all():
     assert list(scores) == list(TORCH_BACKENDS)
     assert min(scores.values()) > 20
     assert max(scores.values()) - min(scores.values()) <= 1
+
+
+def test_a_neuron_in_place_of_its_maker_is_named():
+    with pytest.raises(InputError, match="lambda: Leaky"):
+        stock_neurons("snntorch", snntorch.Leaky(0.5))

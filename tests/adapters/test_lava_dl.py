@@ -98,6 +98,21 @@ def test_state_persists_only_when_asked_and_one_neuron_serves_two_shapes(x):
     assert (neuron.shape, neuron.device) == ((7,), x.device)
 
 
+def test_a_persistent_block_trains_in_chunks_and_a_reset_clears_its_delay(x):
+    block = Dense({"tau": 2.0, "threshold": 0.3}, 50, 10, neuron=LIF, weight_scale=2)
+    whole = block(x)
+    assert whole[..., 10].any()
+    block.neuron.persistent_state = True
+    for _ in range(2):
+        chunks = [block(part) for part in x.split(10, -1)]
+        assert torch.equal(torch.cat(chunks, -1), whole)
+        block.neuron.reset_state()
+    torch.testing.assert_close(
+        torch.autograd.grad(chunks[0].sum(), block.synapse.weight),
+        torch.autograd.grad(whole[..., :10].sum(), block.synapse.weight),
+    )
+
+
 def test_norm_and_dropout_act_as_in_a_stock_neuron(x):
     neuron = SRM(3.0, threshold=0.5, norm=slayer.neuron.norm.MeanOnlyBatchNorm, dropout=slayer.neuron.Dropout(0.5))
     plain = SRM(3.0, threshold=0.5)(x - neuron.quantize_8bit(x.mean((0, 2), keepdim=True)))

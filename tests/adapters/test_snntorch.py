@@ -135,6 +135,9 @@ def test_the_hosts_flags_choose_what_is_learned():
     ("call", "error", "message"),
     [
         (lambda: LIF(beta=1.0), ValueError, "beta must lie between"),
+        (lambda: LIF(0.9), ValueError, "write beta= or tau="),
+        (lambda: SRM(0.9, 0.8), ValueError, "write beta= or tau_s="),
+        (lambda: LIF(surrogate=surrogate.atan()), ValueError, "GradientOf"),
         (lambda: LIF(2.0, beta=0.5), TypeError, "multiple values for argument 'tau'"),
         (lambda: LIF(reset_mechanism="none"), ValueError, "reset must be"),
         (lambda: LIF(spike_grad="atan"), ValueError, "spike_grad must be"),
@@ -147,3 +150,11 @@ def test_the_hosts_flags_choose_what_is_learned():
 def test_misuse_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("kind", [LIF, SRM])
+def test_beta_can_be_read_and_assigned(kind, x):
+    layer = kind(beta=0.9)
+    assert layer.beta.item() == pytest.approx(0.9)
+    layer.beta = 0.5
+    assert torch.equal(layer.sequence(x)[0], kind(beta=0.5).sequence(x)[0])

@@ -97,3 +97,8 @@ def test_a_node_compiles_as_one_graph(x):
 def test_misuse_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_spike_function_is_not_taken_for_a_slope():
+    with pytest.raises(ValueError, match="GradientOf"):
+        LIFNode(surrogate=surrogate.ATan())
