@@ -44,7 +44,8 @@ def run(args: argparse.Namespace) -> None:
     from spikemot_snn.tracking.planning import plan_jobs
 
     files = args.events, args.out, args.video, args.at, args.detections
-    jobs = plan_jobs(*files, args.split, frame_source(args), args.format, layout=args.layout, **recording_options(args))
+    reading = {"layout": args.layout, **recording_options(args)}
+    jobs = plan_jobs(*files, args.split, frame_source(args), args.format, (args.config, args.detector), **reading)
     options = {name: getattr(args, name) for name in ("weights", "detector", "detect_every", "associator", "backend")}
     settings = read_config(args.config).get("track")
     if args.config and settings is None:

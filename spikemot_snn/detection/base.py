@@ -112,14 +112,16 @@ class FunctionDetector(FrameDetector):
         return as_detections(self._function(frame.flip(0).permute(1, 2, 0).contiguous().cpu().numpy()))
 
 
-def as_detections(found: ArrayLike) -> Boxes:
+def as_detections(found: ArrayLike | None) -> Boxes:
     """Box rows from what a user's function returned."""
-    table = np.asarray(found)
+    table = np.asarray([] if found is None else found)
     if not table.size:
         return NOTHING
     if table.dtype != BOX_DTYPE:
         if table.ndim != 2 or not 4 <= table.shape[1] <= 6:
-            raise InputError(f"a detector returns rows of left, top, width, height, class, score, not {table.shape}")
+            raise InputError(
+                f"a detector returns rows of left, top, width, height, class, score; got shape {table.shape}"
+            )
         table = make_boxes(0, -1, table[:, :4], *table[:, 4:].T)
     return usable(table)
 

@@ -96,10 +96,12 @@ def ultralytics_function(path: PathLike, device: torch.device) -> Callable[[NDAr
     if not Path(path).exists():
         raise InputError(f"the detector {path} does not exist")
     try:
-        model = import_ultralytics().YOLO(Path(path).resolve(), task="detect")
+        model = import_ultralytics().YOLO(Path(path).resolve())
         names = [name.lower() for name in model.names.values()]
     except Exception as error:  # unpickling can fail in any way
         raise InputError(f"{path} is not an ultralytics model: {str(error).strip().splitlines()[0]}") from error
+    if model.task not in ("detect", "segment", "pose"):
+        raise InputError(f"{path} is a model for {model.task}, which gives no upright boxes")
     others = len(CLASS_NAMES) * any(name in _OUR_CLASSES for name in names)
     classes = np.array([_OUR_CLASSES.get(name, others + number) for number, name in enumerate(names)])
 

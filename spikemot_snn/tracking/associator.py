@@ -88,7 +88,7 @@ class SiameseAssociator:
         if counts is None:
             if not self._asleep:
                 self._forget_events()
-            self._asleep, tracks.records["confidence"] = True, 0
+            self._asleep, tracks.records["confidence"], tracks.records["resting"] = True, 0, False
             return
         self._asleep, self._slices = False, self._slices + 1
         shift = self._background.observe(counts.numpy(), tracks.states[self._fresh(), BOX]) * settings.camera

@@ -18,7 +18,7 @@ from spikemot_snn.tracking.associator import SiameseAssociator
 from spikemot_snn.tracking.planning import LABELLED, Job
 from spikemot_snn.tracking.tracker import Tracker
 
-_SLACK_US = 10_000_000
+_SLACK_US, _LEAST_GAP_US = 10_000_000, 500
 
 
 @dataclass(frozen=True)
@@ -48,11 +48,11 @@ def run_job(job: Job, **options: Any) -> Outcome:
     """
     recording = job.sequence.recording
     at = job.sequence.times if job.at == LABELLED else read_times(job.at) if job.at else None
+    clocks = {} if job.at is None or at is None else {job.at: at}
     if job.detections:
-        options["detector"] = read_boxes(job.detections)
-        _check_clock(recording, options["detector"]["t"], job.detections)
-    if job.at and at is not None:
-        _check_clock(recording, at, job.at)
+        options["detector"] = _read_detections(job.detections, at)
+        clocks[job.detections] = options["detector"]["t"]
+    _check_clocks(recording.path, recording.quick_span, clocks)
     if job.frames:
         options["frames"] = job.frames.open(recording)
     kept, identities, boxes = [], set[int](), 0
@@ -73,6 +73,8 @@ def run_job(job: Job, **options: Any) -> Outcome:
                     identities.update(np.unique(rows["id"]).tolist())
                     boxes += len(rows)
                     kept += [rows] if job.video else []
+                slicer = tracker.schedule.slicer
+                _check_clocks(recording.path, (slicer.first_us or 0, slicer.last_us or 0), clocks)
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"the tracks so far are in {partial_path(job.out)}") from None
         outcome = Outcome(
@@ -101,6 +103,23 @@ def _with_progress(tracker: Tracker, recording: Recording, name: str) -> Iterato
             yield rows
 
 
+def _read_detections(path: Path, at: NDArray[np.int64] | None) -> Boxes:
+    """Numbered frames that have no clock beside them take `at` for theirs."""
+    try:
+        rows = read_boxes(path)
+    except InputError:
+        if at is None:
+            raise
+        rows = read_boxes(path, times=at)
+    if len(rows) and max(rows["width"].max(), rows["height"].max()) <= 1:
+        raise InputError(f"no box in {path} is over a pixel wide; give boxes in pixels, not as fractions of the image")
+    if len(gaps := np.diff(np.unique(rows["t"]))) > 2 and np.median(gaps) < _LEAST_GAP_US:
+        raise InputError(
+            f"the frames in {path} are {np.median(gaps):g} µs apart; head the column time_ms for milliseconds"
+        )
+    return rows
+
+
 def _check_scores(rows: Boxes, needed: float, path: Path) -> None:
     if len(rows) and rows["score"].max() < needed:
         raise InputError(
@@ -109,11 +128,12 @@ def _check_scores(rows: Boxes, needed: float, path: Path) -> None:
         )
 
 
-def _check_clock(recording: Recording, times: NDArray[np.int64], path: Path) -> None:
-    """Times in another unit, or counted from another zero, would silently give no tracks."""
-    start, end = recording.quick_span or (0, 0)
-    if len(times) and start < end and (times[-1] < start - _SLACK_US or times[0] > end + _SLACK_US):
-        raise InputError(
-            f"the times in {path} ({times[0]} to {times[-1]} µs) are not on the clock of {recording.path} "
-            f"({start} to {end} µs)"
-        )
+def _check_clocks(recording: Path, span: tuple[int, int] | None, clocks: dict[Path, NDArray[np.int64]]) -> None:
+    """Times counted from another zero would silently give wrong tracks, or none."""
+    start, end = span or (0, 0)
+    for path, times in clocks.items():
+        if len(times) and start < end and (times[-1] < start - _SLACK_US or times[0] > end + _SLACK_US):
+            raise InputError(
+                f"the times in {path} ({times[0]} to {times[-1]} µs) are not on the clock of {recording} "
+                f"({start} to {end} µs)"
+            )

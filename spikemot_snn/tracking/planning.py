@@ -35,11 +35,13 @@ def plan_jobs(
     split: str | None = None,
     frames: FrameSource | None = None,
     format: str = "events",
+    keep: Sequence[Path | None] = (),
     **reading: Any,
 ) -> list[Job]:
     """The jobs for recordings and data sets. With more than one, `out` and `video` are folders.
 
     `at` and `detections` may also be a folder of `NAME.txt`, or the name of a file in each sequence's own folder.
+    `keep` names other inputs, which must not be overwritten either.
     """
     sequences = [found for path in inputs for found in datasets.find_sequences(path, split, labelled=False, **reading)]
     names = [sequence.name for sequence in sequences]
@@ -70,7 +72,7 @@ def plan_jobs(
         )
         for each in sequences
     ]
-    _check_targets(jobs, named=jobs[0].out == out)
+    _check_targets(jobs, keep)
     return jobs
 
 
@@ -79,18 +81,17 @@ def _file_of(sequence: datasets.Sequence, path: Path) -> Path:
     if not found.exists() and not path.is_absolute():
         found = sequence.beside(str(path)) or found
     if not found.exists():
-        raise InputError(f"{found} does not exist")
+        raise InputError(f"{found} does not exist, and {sequence.name} has no such file of its own")
     return found
 
 
-def _check_targets(jobs: Sequence[Job], named: bool) -> None:
+def _check_targets(jobs: Sequence[Job], keep: Sequence[Path | None]) -> None:
     """Refuse what would fail after the long work, or would overwrite an input."""
     read = [(job.sequence.events_path, job.at, job.detections, job.frames and job.frames.path) for job in jobs]
     labels = [job.sequence.labels_path for job in jobs]
-    if named and labels[0] and labels[0].stem == jobs[0].sequence.events_path.stem:
-        labels = []  # `NAME.txt` beside a recording may be its labels, but the user has chosen it for its tracks
-    taken = {Path(path).resolve() for paths in (*read, labels) for path in paths if path}
+    taken = {Path(path).resolve() for paths in (*read, labels, keep) for path in paths if path}
     for job in jobs:
+        job.sequence.recording  # noqa: B018 (reads its header)
         if job.video:
             from spikemot_snn.drawing import check_video_path
 

@@ -91,6 +91,9 @@ class TrackSettings:
 
     def __post_init__(self) -> None:
         _check_values(self)
+        for name in ("start_score", "crowded_hit", "confirm", "min_quality", "refresh"):
+            if getattr(self, name) > 1:
+                raise InputError(f"{name} must be from 0 to 1, not {getattr(self, name)}")
         if self.matcher not in ("fused", "paper"):
             raise InputError(f"the matcher must be fused or paper, not {self.matcher!r}")
         if min(self.min_hits, self.max_misses, self.estimate_every, self.max_searches, self.forget_us) < 1:

@@ -1,5 +1,7 @@
 """The tracker: events in, boxes with identities out."""
 
+import math
+import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,12 +13,13 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from spikemot_snn.boxes import Boxes
+from spikemot_snn.boxes import Boxes, read_times
 from spikemot_snn.config import Table
 from spikemot_snn.detection.base import NOTHING, Detector
 from spikemot_snn.errors import InputError
-from spikemot_snn.events import EventsLike, Recording, check_sensor
+from spikemot_snn.events import Events, EventsLike, Recording, check_sensor
 from spikemot_snn.events.ahead import read_ahead
+from spikemot_snn.events.columns import raw_columns
 from spikemot_snn.events.frames import Frames
 from spikemot_snn.files import PathLike
 from spikemot_snn.tracking import parts
@@ -27,6 +30,7 @@ from spikemot_snn.tracking.settings import TrackSettings
 DetectEvery = float | Literal["auto"] | None
 
 _FRAMES_AHEAD, _MOMENTS_AHEAD = 3, 64
+_LATE_US = 1_000_000
 
 
 class Tracker:
@@ -43,7 +47,7 @@ class Tracker:
         associator: Associator,
         *,
         detect_every: DetectEvery = None,
-        at: ArrayLike | None = None,
+        at: ArrayLike | PathLike | None = None,
         device: torch.device | None = None,
     ) -> None:
         self.sensor_size, self.detector, self.associator = check_sensor(sensor_size), detector, associator
@@ -54,10 +58,12 @@ class Tracker:
             raise InputError(
                 f"the detector's interval is a positive number of milliseconds or auto, not {detect_every}"
             )
-        detect_us = None if detect_every is None or isinstance(detect_every, str) else round(detect_every * 1000)
+        detect_us = None if detect_every is None or isinstance(detect_every, str) else math.ceil(detect_every * 1000)
+        at = read_times(at) if isinstance(at, str | os.PathLike) else at
         times = None if at is None else np.unique(np.asarray(at, np.int64))
         self._timing = Timing(associator.slice_us, detect_us, associator.forget_us, times)
         self._workers = ThreadPoolExecutor(parts.detector_threads(), "spikemot-detector")
+        self._closed = False
         self.reset()
 
     @classmethod
@@ -72,7 +78,7 @@ class Tracker:
         detect_every: DetectEvery = None,
         associator: str = "spikemot",
         settings: TrackSettings | Table | None = None,
-        at: ArrayLike | None = None,
+        at: ArrayLike | PathLike | None = None,
         frames: Frames | None = None,
     ) -> Self:
         """A tracker with the shipped weights, or with those in the folder `weights`.
@@ -86,7 +92,7 @@ class Tracker:
             detect_every: Milliseconds between detector frames (50), or `auto` to skip those that are not needed.
             associator: `spikemot`, or a frame tracker to compare with; see `choices.ASSOCIATORS`.
             settings: The matcher's, or a dict of changes to those that go with the weights' preset.
-            at: The times to report at, in microseconds. By default, every 10 ms.
+            at: The times to report at, in microseconds, or a file of them. By default, every 10 ms.
             frames: A frame camera's pictures, on the events' clock and in their pixels, for the detector to see too.
         """
         size, place = check_sensor(sensor_size), parts.choose_device(device, backend)
@@ -106,22 +112,38 @@ class Tracker:
         self.schedule = Schedule(self.sensor_size, self.associator.pool, self.detector, self._timing, self._device)
         self.detector_calls = 0
         self._waiting: deque[Moment] = deque()
-        self._frames_waiting = 0
+        self._frames_waiting, self._finished = 0, False
 
     def update(self, events: EventsLike) -> Boxes:
         """Take the next events, and return the rows for all times up to the last of them."""
+        if self._finished:
+            self.reset()
+        times, latest = raw_columns(events)[0], self.schedule.slicer.last_us
+        if len(times) and latest is not None and int(times[-1]) < latest - _LATE_US:
+            raise InputError(f"time goes back from {latest} to {times[-1]} µs; call reset() before another recording")
         return self._run(chain.from_iterable(map(self.schedule.feed, self.schedule.cut([events]))), drain=True)
 
     def finish(self) -> Boxes:
-        """The stream has ended: return the rows of its last slice, and of any later times that were asked for."""
+        """The stream has ended: return the rows of its last slice, and of any later times that were asked for.
+
+        The next events start a new stream.
+        """
+        self._finished = True
         return self._run(self.schedule.finish(), drain=True)
 
-    def track(self, source: Recording | Iterable[EventsLike]) -> Iterator[Boxes]:
+    def track(self, source: Recording | EventsLike | Iterable[EventsLike]) -> Iterator[Boxes]:
         """The rows of a whole recording or series of chunks, piece by piece.
 
         It is quicker than `update`, since another thread takes and bins the next chunks meanwhile.
         """
-        chunks = source.chunks(ahead=True) if isinstance(source, Recording) else source
+        self.reset()
+        chunks: Iterable[EventsLike]
+        if isinstance(source, Recording):
+            if source.stated_size not in (None, self.sensor_size):
+                raise InputError(f"{source.path} has a sensor of {source.stated_size}, not {self.sensor_size}")
+            chunks = source.chunks(ahead=True)
+        else:
+            chunks = [source] if isinstance(source, np.ndarray | Events) else source
         for piece in read_ahead(self.schedule.cut(chunks)):
             yield self._run(self.schedule.feed(piece), drain=False)
         yield self.finish()
@@ -134,6 +156,7 @@ class Tracker:
 
     def close(self) -> None:
         """Stop the threads and processes that it started. A `with` block does this too."""
+        self._closed = True
         self._workers.shutdown(cancel_futures=True)
         self.associator.close()
 
@@ -145,6 +168,8 @@ class Tracker:
 
     def _run(self, moments: Iterator[Moment], drain: bool) -> Boxes:
         """Start each detector frame as soon as it is due, and let the associator catch up meanwhile."""
+        if self._closed:
+            raise InputError("this tracker is closed")
         rows, waiting = [NOTHING], self._waiting
         early = self.detector.threaded and not self._adaptive
         with torch.inference_mode(), _torch_threads(1 if self.associator.light else torch.get_num_threads()):

@@ -83,12 +83,22 @@ def test_several_recordings_fill_a_folder_and_mot_frames_are_the_labelled_ones(s
         (["{events}", "--video", "{tmp}/tracks.gif"], "must end in"),
         (["{events}", "--detections", "{tmp}/out.txt"], "would overwrite"),
         (["{events}", "--detections", "{tmp}/unix.txt"], "not on the clock"),
+        (["{tmp}/few.npz", "--detections", "{tmp}/unix.txt"], "not on the clock"),
+        (["{tmp}/few.npz", "--at", "{tmp}/unix.txt"], "not on the clock"),
+        (["{events}", "--detections", "{tmp}/ms.txt"], "milliseconds"),
+        (["{events}", "--detections", "{tmp}/fractions.txt"], "in pixels"),
+        (["{events}", "--detections", "{tmp}/weak.txt"], "no track would start"),
+        (["{events}", "--config", "{tmp}/out.txt"], "would overwrite"),
         (["{events}", "{tmp}/cut.h5"], "name a folder"),
     ],
 )
 def test_bad_input_gets_one_line_and_leaves_an_earlier_result(scene, tmp_path, capsys, words, message):
     (tmp_path / "cut.h5").write_bytes(scene.events_path.read_bytes()[:5000])
     (tmp_path / "unix.txt").write_text("1700000000000000,-1,1,1,9,9,0,1\n")
+    (tmp_path / "ms.txt").write_text("".join(f"{t},-1,1,1,9,9,0,1\n" for t in range(0, 400, 40)))
+    (tmp_path / "fractions.txt").write_text("50000,-1,0.1,0.1,0.2,0.3,0,1\n")
+    (tmp_path / "weak.txt").write_text("50000,-1,1,1,9,9,0,0.3\n")
+    np.savez(tmp_path / "few.npz", t=[0, 50_000], x=[1, 2], y=[1, 2], p=[0, 1], width=400, height=240)
     (tmp_path / "out.txt").write_text("earlier")
     assert (
         track(*(word.format(tmp=tmp_path, events=scene.events_path) for word in words), "--out", tmp_path / "out.txt")

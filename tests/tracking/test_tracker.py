@@ -57,11 +57,23 @@ def test_a_thousand_chunks_give_the_rows_of_one(events, rows, detect_every):
     assert len(whole) and np.array_equal(run(pieces, detect_every=detect_every), whole)
 
 
-def test_track_gives_the_rows_of_update_and_reset_starts_afresh(scene, rows):
+def test_track_gives_the_rows_of_update_and_each_stream_starts_afresh(scene, rows):
     with Tracker.pretrained(SIZE, device="cpu") as tracker:
         tracker.update(scene.recording.window(700_000, 900_000))
-        tracker.reset()
         assert np.array_equal(np.concatenate(list(tracker.track(scene.recording))), rows)
+        early = scene.recording.window(0, 205_000)
+        assert np.array_equal(tracker.update(early), rows[rows["t"] <= 200_000])
+        tracker.update(scene.recording.window(1_400_000, 1_410_000))
+        with pytest.raises(InputError, match="time goes back"):
+            tracker.update(early)
+    with pytest.raises(InputError, match="closed"):
+        tracker.update(early[:0])
+
+
+def test_tracks_are_not_reported_through_a_days_silence(events):
+    last = events[-1:]
+    found = run([events[events.t < 800_000], Events(t=last.t + 86_400_000_000, x=last.x, y=last.y, p=last.p)])
+    assert 700_000 < found["t"].max() <= 1_800_000
 
 
 def test_no_row_depends_on_later_events(events, rows):
@@ -125,6 +137,7 @@ def test_auto_rests_the_detector_and_keeps_the_score(scene, events, rows):
         ({"detector": 3}, "a detector is"),
         ({"weights": "nowhere"}, "not a folder with weights"),
         ({"settings": {"min_hit": 2}}, "did you mean min_hits"),
+        ({"settings": {"refresh": 5}}, "from 0 to 1"),
         ({"settings": {"gate": -1}}, "zero or more"),
     ],
 )
