@@ -39,7 +39,9 @@ from spikemot_snn.training.voxel_pairs import RecordedPairs
 _FRAME_US = 50_000
 
 
-def train_tracker(data: Sequence[PathLike], out: PathLike, recipe: Recipe | None = None, **options: Any) -> Outcome:
+def train_tracker(
+    data: PathLike | Sequence[PathLike], out: PathLike, recipe: Recipe | None = None, **options: Any
+) -> Outcome:
     """`train` on folders, by default a new `streaming` tracker."""
     return train(recipe or make_recipe("tracker"), open_data(data), out, **options)
 

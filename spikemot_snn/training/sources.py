@@ -1,6 +1,7 @@
 """Opening the folders that a network learns from."""
 
 import hashlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -68,10 +69,10 @@ def sequences_of(path: PathLike, *splits: str, **reading: Any) -> list[datasets.
     return datasets.find_sequences(path, **reading)
 
 
-def open_data(paths: Sequence[PathLike], splits: Sequence[str] = ("train",), **reading: Any) -> Data:
+def open_data(paths: PathLike | Sequence[PathLike], splits: Sequence[str] = ("train",), **reading: Any) -> Data:
     """Folders of COCO stills, of MOTChallenge videos, or of labelled recordings. `reading` is for `open_recording`."""
     data = Data()
-    for path in map(Path, paths):
+    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
         videos = sorted([*path.glob("seqinfo.ini"), *path.glob("*/seqinfo.ini")])
         if (path / "instances.json").exists():
             photographs, outlined = read_stills(path)
