@@ -65,9 +65,7 @@ def make_estimator(sensor_size: Size, weights: PathLike | None, backend: Backend
         elif isinstance(settings, StreamingSettings):
             network = StreamingNetwork(settings, backend if callable(backend) else neuron_factory(backend))
             if network.state_dict().keys() != tensors.keys():
-                raise InputError(
-                    "these weights were trained with other neurons; backend= must make the neurons that weights= learnt with"
-                )
+                raise InputError("backend= must make the same neurons that the weights were trained with")
             network.load_state_dict(tensors)
             engine = _engine(network.to(device).eval().requires_grad_(False), sensor_size, backend, device)
         else:
