@@ -55,7 +55,7 @@ class SiameseAssociator:
     """Without an estimator, it is a Kalman filter and a matcher alone."""
 
     def __init__(self, estimator: Estimator | None, sensor_size: tuple[int, int], settings: TrackSettings) -> None:
-        self._estimator, self._size, self.settings = estimator, sensor_size, settings
+        self.estimator, self._size, self.settings = estimator, sensor_size, settings
         self.pool, self.slice_us = (
             (estimator.pool, estimator.slice_us) if estimator else (pool_for(sensor_size, 432), 10_000)
         )
@@ -73,15 +73,15 @@ class SiameseAssociator:
     def _forget_events(self) -> None:
         self._background, self._slices, self._spent = Background(self._size, self.pool, self.slice_us), 0, 0.0
         self._pans = deque([np.zeros(2)], maxlen=self.delay_us // self.slice_us + 1)
-        if self._estimator:
-            self._estimator.reset()
+        if self.estimator:
+            self.estimator.reset()
 
     def close(self) -> None:
-        if self._estimator:
-            self._estimator.close()
+        if self.estimator:
+            self.estimator.close()
 
     def observe(self, t_us: int, counts: Tensor | None) -> None:
-        tracks, estimator, settings = self._tracks, self._estimator, self.settings
+        tracks, estimator, settings = self._tracks, self.estimator, self.settings
         tracks.keep(t_us - tracks.records["seen_us"] <= settings.forget_us)
         self._advance(t_us)
         self._slice_end_us = t_us
@@ -142,7 +142,7 @@ class SiameseAssociator:
         self._filter.pan(self._tracks.states, (spent - self._spent) * self._pans[-1])
         self._spent, self._detected_us = spent, t_us
         self._overhang |= overhangs(detections, self._size)
-        tracks, settings, estimator = self._tracks, self.settings, self._estimator
+        tracks, settings, estimator = self._tracks, self.settings, self.estimator
         boxes, scores = centred(ltwh(detections)), detections["score"].astype(float)
 
         def verify(old: Indices, new: Indices) -> Floats:
@@ -206,12 +206,12 @@ class SiameseAssociator:
     def _refresh(self, chosen: Indices, known: int) -> None:
         """Cut new templates for the chosen tracks. Those from `known` on have none yet."""
         tracks = self._tracks
-        if self._estimator is None:
+        if self.estimator is None:
             return
         # New tracks come first, then those with the oldest templates.
         order = np.lexsort((tracks.records["cut_us"][chosen], chosen < known))
         chosen = chosen[order[: max(self.settings.max_searches, len(tracks) - known)]]
-        fresh = self._estimator.templates(tracks.states[chosen, BOX] - self._lag(chosen))
+        fresh = self.estimator.templates(tracks.states[chosen, BOX] - self._lag(chosen))
         if tracks.templates.shape[1:] != fresh.shape[1:]:
             tracks.templates = fresh.new_zeros(len(tracks), *fresh.shape[1:])
         # The older a template, the less of it is worth keeping.

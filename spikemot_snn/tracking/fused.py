@@ -1,5 +1,8 @@
 """The backbone on a CPU, one slice at a time: batch norm folded, and convolutions driven by spikes."""
 
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -57,27 +60,40 @@ def _saturated(counts: NDArray[np.uint8], limit: int) -> NDArray[np.uint8]:
 
 
 class FusedEngine:
-    """For a backbone of this project's own SRM or LIF layers, with one setting for all channels."""
+    """For a backbone of this project's own SRM or LIF layers, with one setting for all channels.
+
+    The backbone does not depend on the tracks, so slices that are announced are done ahead, on a thread.
+    """
 
     delay = 0
 
     def __init__(self, backbone: Backbone, sensor_size: tuple[int, int], pool: int) -> None:
         size, self._limit = (-(-sensor_size[1] // pool), -(-sensor_size[0] // pool)), min(MAX_EVENTS * pool**2, 255)
         self._layers: list[_Layer] = []
+        self._worker, self._coming = ThreadPoolExecutor(1, "spikemot-backbone"), deque[Future[Tensor]]()
         for block in backbone.blocks:
             assert isinstance(block, Block)
             self._layers.append(_Layer(block, size, 1 if self._layers else pool**-2))
             size = self._layers[-1].size
 
+    def expect(self, counts: Tensor) -> None:
+        """Start on a slice that `step` will be given, after those already announced."""
+        self._coming.append(self._worker.submit(self._spikes, counts))
+
     def step(self, counts: Tensor) -> Tensor:
+        return self._coming.popleft().result() if self._coming else self._spikes(counts)
+
+    def _spikes(self, counts: Tensor) -> Tensor:
         x = _saturated(counts.contiguous().numpy(), self._limit)
         for layer in self._layers:
             x = layer(x)
-        return torch.from_numpy(x)
+        return torch.from_numpy(x.copy())
 
     def reset(self) -> None:
+        wait(self._coming)
+        self._coming.clear()
         for layer in self._layers:
             layer.state.fill(0)
 
     def close(self) -> None:
-        """There is nothing to release."""
+        self._worker.shutdown(cancel_futures=True)

@@ -1,11 +1,13 @@
 """Choosing a tracker's parts by name."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from spikemot_snn.config import Table, changed
 from spikemot_snn.detection.base import Detector, FunctionDetector, GivenDetections
@@ -105,6 +107,13 @@ def make_associator(
         return PeerAssociator(name, sensor_size, settings)
     estimator = make_estimator(sensor_size, weights, backend, device) if settings.siamese else None
     return SiameseAssociator(estimator, sensor_size, settings)
+
+
+def backbone_ahead(associator: Associator) -> Callable[[Tensor], None] | None:
+    """The function that starts an associator's backbone on a coming slice, if it can work ahead."""
+    estimator = associator.estimator if isinstance(associator, SiameseAssociator) else None
+    engine = estimator.engine if isinstance(estimator, StreamingEstimator) else None
+    return engine.expect if isinstance(engine, FusedEngine) else None
 
 
 def make_detector(

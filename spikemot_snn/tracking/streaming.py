@@ -88,7 +88,7 @@ class StreamingEstimator:
     def __init__(self, network: StreamingNetwork, engine: Engine, sensor_size: tuple[int, int]) -> None:
         pool = self.pool = pool_for(sensor_size, network.settings.grid)
         self.slice_us = network.settings.slice_us
-        self.delay_us, self._engine, stride = engine.delay * self.slice_us, engine, network.backbone.stride
+        self.delay_us, self.engine, stride = engine.delay * self.slice_us, engine, network.backbone.stride
         self._uptake = 1 - network.decay().detach()
         height, width = (-(-side // (pool * stride)) for side in sensor_size[::-1])
         self._traces = self._uptake.new_zeros(height, width, len(self._uptake))
@@ -103,7 +103,7 @@ class StreamingEstimator:
 
     def observe(self, counts: Tensor) -> None:
         # The floor keeps silent traces from decaying into denormal numbers, which are slow.
-        self._traces.lerp_(self._engine.step(counts).to(self._traces), self._uptake).clamp_(min=1e-6)
+        self._traces.lerp_(self.engine.step(counts).to(self._traces), self._uptake).clamp_(min=1e-6)
 
     def _in_batches(self, run: Runner, boxes: Floats, *others: Tensor) -> Tensor:
         """The graphs take a fixed number of boxes, so the last one is repeated to fill them."""
@@ -120,8 +120,8 @@ class StreamingEstimator:
         return Estimate(table[:, :4] * self.pool, table[:, 4:8] * self.pool, table[:, 8])
 
     def reset(self) -> None:
-        self._engine.reset()
+        self.engine.reset()
         self._traces.zero_()
 
     def close(self) -> None:
-        self._engine.close()
+        self.engine.close()

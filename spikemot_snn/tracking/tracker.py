@@ -134,7 +134,7 @@ class Tracker:
     def track(self, source: Recording | EventsLike | Iterable[EventsLike]) -> Iterator[Boxes]:
         """The rows of a whole recording or series of chunks, piece by piece.
 
-        It is quicker than `update`, since another thread takes and bins the next chunks meanwhile.
+        It is quicker than `update`, since other threads take the next chunks and work on them meanwhile.
         """
         self.reset()
         chunks: Iterable[EventsLike]
@@ -167,18 +167,25 @@ class Tracker:
         self.close()
 
     def _run(self, moments: Iterator[Moment], drain: bool) -> Boxes:
-        """Start each detector frame as soon as it is due, and let the associator catch up meanwhile."""
+        """Start the detector and the backbone on each moment as it comes, and let the associator catch up meanwhile."""
         if self._closed:
             raise InputError("this tracker is closed")
         rows, waiting = [NOTHING], self._waiting
         early = self.detector.threaded and not self._adaptive
+        expect = None if drain else parts.backbone_ahead(self.associator)
         with torch.inference_mode(), _torch_threads(1 if self.associator.light else torch.get_num_threads()):
             for moment in moments:
+                room = _MOMENTS_AHEAD if early or not drain else 0
                 if isinstance(moment, Detect):
                     self._frames_waiting += 1
                     moment = Detect(moment.t_us, self._workers.submit(moment.result).result) if early else moment
+                elif isinstance(moment, Observe) and expect:
+                    if moment.counts is None:
+                        room = 0  # a silence resets the backbone, which must not have gone past it
+                    else:
+                        expect(moment.counts)
                 waiting.append(moment)
-                while waiting and (not early or self._frames_waiting > _FRAMES_AHEAD or len(waiting) > _MOMENTS_AHEAD):
+                while len(waiting) > room or self._frames_waiting > _FRAMES_AHEAD:
                     self._act(waiting.popleft(), rows)
             while drain and waiting:
                 self._act(waiting.popleft(), rows)

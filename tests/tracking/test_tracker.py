@@ -71,9 +71,12 @@ def test_track_gives_the_rows_of_update_and_each_stream_starts_afresh(scene, row
 
 
 def test_tracks_are_not_reported_through_a_days_silence(events):
-    last = events[-1:]
-    found = run([events[events.t < 800_000], Events(t=last.t + 86_400_000_000, x=last.x, y=last.y, p=last.p)])
-    assert 700_000 < found["t"].max() <= 1_800_000
+    last = events[events.t > 1_300_000]
+    chunks = [events[events.t < 800_000], Events(t=last.t + 86_400_000_000, x=last.x, y=last.y, p=last.p)]
+    found = run(chunks)
+    assert 700_000 < found["t"][found["t"] < 86_400_000_000].max() <= 1_800_000 and found["t"][-1] > 86_400_000_000
+    with Tracker.pretrained(SIZE, device="cpu") as tracker:
+        assert np.array_equal(np.concatenate(list(tracker.track(chunks))), found)
 
 
 def test_no_row_depends_on_later_events(events, rows):
