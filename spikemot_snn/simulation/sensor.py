@@ -103,7 +103,8 @@ class Sensor:
         pixels = np.concatenate([noise, self._hot.repeat(bursts)])
         polarity = np.concatenate([rng.integers(2, size=len(noise)), self._hot_polarity.repeat(bursts)])
         room = len(pixels) + image.size * (int(span / settings.refractory_us) + 1)
-        t, x, y, p = (np.empty(room, dtype) for dtype in (np.int64, np.uint16, np.uint16, np.uint8))
+        t, p = np.empty(room, np.int64), np.empty(room, np.uint8)
+        x, y = np.empty((2, room), np.uint16)
         count = len(pixels)
         t[:count], p[:count] = rng.integers(self._t_us, t_us, count), polarity
         y[:count], x[:count] = np.divmod(pixels, self._width)

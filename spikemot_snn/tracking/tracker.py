@@ -3,7 +3,7 @@
 import math
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain
@@ -143,7 +143,7 @@ class Tracker:
                 raise InputError(f"{source.path} has a sensor of {source.stated_size}, not {self.sensor_size}")
             chunks = source.chunks(ahead=True)
         else:
-            chunks = [source] if isinstance(source, np.ndarray | Events) else source
+            chunks = [source] if isinstance(source, np.ndarray | Events | Mapping) else source
         for piece in read_ahead(self.schedule.cut(chunks)):
             yield self._run(self.schedule.feed(piece), drain=False)
         yield self.finish()

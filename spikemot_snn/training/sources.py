@@ -72,7 +72,8 @@ def sequences_of(path: PathLike, *splits: str, **reading: Any) -> list[datasets.
 def open_data(paths: PathLike | Sequence[PathLike], splits: Sequence[str] = ("train",), **reading: Any) -> Data:
     """Folders of COCO stills, of MOTChallenge videos, or of labelled recordings. `reading` is for `open_recording`."""
     data = Data()
-    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+    folders: Sequence[PathLike] = [paths] if isinstance(paths, str | os.PathLike) else paths
+    for path in map(Path, folders):
         videos = sorted([*path.glob("seqinfo.ini"), *path.glob("*/seqinfo.ini")])
         if (path / "instances.json").exists():
             photographs, outlined = read_stills(path)
@@ -83,7 +84,7 @@ def open_data(paths: PathLike | Sequence[PathLike], splits: Sequence[str] = ("tr
         else:
             data.sequences += [_checked(each) for each in sequences_of(path, *splits, **reading) if len(each.labels)]
     if not (data.sequences or data.simulated):
-        raise InputError(f"there are no labels in {' or '.join(map(str, paths))}")
+        raise InputError(f"there are no labels in {' or '.join(map(str, folders))}")
     return data
 
 
