@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from spikemot_snn.boxes import Boxes
 from spikemot_snn.boxes.sampling import TICK_US, Times
-from spikemot_snn.events import Recording, bin_events
+from spikemot_snn.events import Recording, Slicer
 from spikemot_snn.events.frames import Frames
 from spikemot_snn.files import PathLike
 
@@ -49,9 +49,10 @@ class Detection:
                 end = (t_us + TICK_US // 2) // TICK_US * TICK_US
                 if end - fed > _MEMORY_US:
                     detector.observe(None)
-                    fed = end - _MEMORY_US
-                events, slices = recording.window(fed, end), (end - fed) // TICK_US
-                for counts in bin_events(events, size, fed, TICK_US, slices, detector.pool or 1):
+                    fed, slicer = end - _MEMORY_US, Slicer(size, TICK_US, detector.pool or 1)
+                slices = dict([*slicer.feed(recording.window(fed, end)), *slicer.flush()])
+                for tick in range(fed + TICK_US, end + 1, TICK_US):
+                    counts = slices.get(tick, np.zeros(slicer.shape, np.uint8))
                     detector.observe(torch.from_numpy(counts).to(device))
                 rows, fed = detector.prepare(t_us)(), end
                 found.append(rows[rows["score"] >= _MIN_SCORE])

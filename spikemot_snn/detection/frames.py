@@ -1,8 +1,11 @@
-"""The images that a detector sees, kept up to date slice by slice."""
+"""The images that a detector sees, kept up to date slice by slice.
+
+An encoder takes slices of event counts, `[2, H, W]`, and gives a uint8 image, `[channels, H, W]`. Its `blank` is each
+channel's value where there are no events.
+"""
 
 import math
 from collections import deque
-from typing import Protocol
 
 import cv2
 import numpy as np
@@ -13,17 +16,6 @@ from torch import Tensor
 _FAST_US, _SLOW_US = 25_000, 200_000
 _WINDOW_US = 50_000
 _GONE = 0.07
-
-
-class FrameEncoder(Protocol):
-    """Takes slices of event counts, `[2, H, W]`, and gives a uint8 image, `[channels, H, W]`."""
-
-    blank: tuple[int, ...]
-    """Each channel's value where there are no events."""
-
-    def add(self, counts: Tensor) -> None: ...
-
-    def frame(self) -> Tensor: ...
 
 
 class TraceFrames:

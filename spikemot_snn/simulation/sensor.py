@@ -77,7 +77,7 @@ class Sensor:
 
     def __init__(self, image: Image, t_us: int, settings: SensorSettings, rng: np.random.Generator) -> None:
         self._settings, self._rng, self._t_us = settings, rng, t_us
-        self._height, self._width = image.shape
+        self._width = image.shape[1]
         grey = np.arange(256, dtype=np.float32)
         self._log = np.log(grey + np.float32(settings.dark))
         self._latency_us = settings.latency_us * (255 + 85) / (grey + 85)

@@ -103,7 +103,7 @@ def test_weights_trained_with_a_stock_neuron_load_under_that_neuron_alone(tmp_pa
     save_weights(tmp_path / "tracker.safetensors", network.state_dict(), network.settings)
     load = partial(Tracker.pretrained, (64, 48), weights=tmp_path, detector=make_boxes([0], -1, [(5, 5, 20, 20)]))
     load(backend=neurons).close()
-    with pytest.raises(InputError, match="trained with other neurons"):
+    with pytest.raises(InputError, match="same neurons"):
         load(backend="spikingjelly")
 
 
@@ -127,7 +127,7 @@ def test_the_tracker_scores_within_one_hota_on_real_traffic(data):
         recording = open_recording(folder / "events.npz")
         with Tracker.pretrained(recording.sensor_size, backend=backend, device="cpu", at=labels["t"]) as tracker:
             scores.append(evaluate(labels, np.concatenate(list(tracker.track(recording))), ignore=ignore)["HOTA"])
-    assert min(scores) > 20
+    assert min(scores) > 65
     assert max(scores) - min(scores) <= 1
 
 
