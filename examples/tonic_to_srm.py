@@ -1,6 +1,6 @@
 """From a tonic data set, through a voxel transform and a DataLoader, into an SRM layer that learns to find objects.
 
-    pip install 'spikemot-snn[tonic]'
+    pip install tonic
     python examples/tonic_to_srm.py [FOLDER]
 
 FOLDER is any labelled data set, such as DSEC-MOT. Without it, a short recording of a square among noise is generated.

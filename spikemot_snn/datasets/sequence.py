@@ -98,7 +98,7 @@ class Sequence(ABC):
     def frames(self) -> Frames:
         """The frames that were recorded with the events."""
         if self.events_path.suffix.lower() != ".aedat4":
-            raise InputError(f"{self.events_path} comes with no frames")
+            raise InputError(f"{self.events_path} comes with no frames; put frames.* or video.* beside events.*")
         return AedatFrames(self.events_path)
 
     @property

@@ -16,7 +16,7 @@ from spikemot_snn.transforms import Compose
 try:
     import tonic
 except ImportError as error:
-    raise ImportError("the data set classes need tonic: pip install 'spikemot-snn[tonic]'") from error
+    raise ImportError("the data set classes need tonic: pip install tonic") from error
 
 Transform = Callable[..., Any]
 

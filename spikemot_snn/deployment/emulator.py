@@ -7,16 +7,19 @@ from typing import Self
 import numpy as np
 
 from spikemot_snn.deployment.loihi import DECAY_BITS, DECAY_ONE, MAX_STATE, STATE_UNIT, IntegerLayer, IntegerNetwork
+from spikemot_snn.deployment.storage import load_network
 from spikemot_snn.deployment.wiring import Array
 from spikemot_snn.events.compiled import kernel
+from spikemot_snn.files import PathLike
 from spikemot_snn.models.synapses import Synapses
 
 
 class Runner(ABC):
     """Runs an integer network. Layer k, counted from one, answers an input k steps after it."""
 
-    def __init__(self, network: IntegerNetwork) -> None:
-        self.network = network
+    def __init__(self, network: IntegerNetwork | PathLike) -> None:
+        """`network` is an exported folder, or the network in one."""
+        self.network = network if isinstance(network, IntegerNetwork) else load_network(network)
 
     @abstractmethod
     def step(self, x: Array) -> list[Array]:
@@ -47,9 +50,9 @@ class Runner(ABC):
 class Emulator(Runner):
     """Its time follows the number of neurons and of spikes."""
 
-    def __init__(self, network: IntegerNetwork) -> None:
+    def __init__(self, network: IntegerNetwork | PathLike) -> None:
         super().__init__(network)
-        self._layers = [_Layer(layer) for layer in network.layers]
+        self._layers = [_Layer(layer) for layer in self.network.layers]
 
     def step(self, x: Array) -> list[Array]:
         passing, spikes = self.network.admit(x).transpose(1, 2, 0), []

@@ -77,6 +77,8 @@ def refuse_strangers(model: nn.Module, remedy: str | None = None) -> None:
     def visit(name: str, module: nn.Module) -> None:
         if _is_part(module) or isinstance(module, _IDLE):
             return
+        if type(module).__module__.startswith("lava.lib.dl.slayer.synapse"):
+            raise InputError(f"layer {name} is one of slayer's synapses; write its block with slayer's own export_hdf5")
         if not list(module.children()) and not isinstance(module, nn.Sequential):
             found.setdefault(type(module).__name__, name or "model")
         for child_name, child in module.named_children():

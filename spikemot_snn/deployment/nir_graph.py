@@ -17,7 +17,7 @@ STEP_SECONDS = 1e-4
 def write_nir(path: Path, layers: Sequence[FloatLayer]) -> None:
     """The layers have LIF neurons that reset to zero."""
     if not importlib.util.find_spec("nir"):
-        raise ImportError('NIR is not installed; run `pip install "spikemot-snn[nir]"`')
+        raise ImportError("NIR is not installed; run `pip install nir nirtorch`")
     import nir
 
     nodes = []

@@ -22,6 +22,7 @@ from spikemot_snn.deployment.emulator import Runner
 from spikemot_snn.deployment.loihi import IntegerNetwork
 from spikemot_snn.deployment.storage import save_network
 from spikemot_snn.deployment.wiring import Array
+from spikemot_snn.files import PathLike
 
 _SECONDS_TO_STOP = 10
 
@@ -38,7 +39,7 @@ def require_lava() -> None:
 class LavaSimulator(Runner):
     """Lava starts with the first step, and ends on `reset`, `close`, any error, or the end of this process."""
 
-    def __init__(self, network: IntegerNetwork) -> None:
+    def __init__(self, network: IntegerNetwork | PathLike) -> None:
         require_lava()
         super().__init__(network)
         self._worker: _Worker | None = None

@@ -64,9 +64,10 @@ class Calibration:
 
     @classmethod
     def load(cls, path: PathLike) -> "Calibration":
-        """Read what `save` wrote."""
+        """Read what `save` wrote, or the `calibration.json` in a folder."""
+        path = Path(path) / "calibration.json" if Path(path).is_dir() else Path(path)
         try:
-            fields = json.loads(Path(path).read_bytes())
+            fields = json.loads(path.read_bytes())
             if fields["version"] > VERSION:
                 raise InputError(f"it has format version {fields['version']}; upgrade spikemot-snn to read it")
             width, height = map(int, fields["frame_size"])

@@ -36,6 +36,7 @@ class FrameSource:
     times: PathLike | None = None
     """A file with each frame's time on the recording's clock."""
     calibration: PathLike | Calibration | None = None
+    """For a recording's own frames, the default is the `calibration.json` of its sequence."""
     offset_us: int | None = None
     """Added to each frame's time, in place of the calibration's offset."""
 
@@ -48,6 +49,8 @@ class FrameSource:
     def open(self, recording: Recording) -> AlignedFrames:
         """The frames on the recording's clock, and in its sensor's pixels."""
         given, pixels = self.calibration, None
+        if given is None and self.path is None:
+            given = find_sequences(recording.path, labelled=False)[0].beside("calibration.json")
         calibration = given if given is None or isinstance(given, Calibration) else Calibration.load(given)
         found = self._find(recording)
         frames = self._on_clock(*found, recording, calibration.offset_us if calibration else 0)

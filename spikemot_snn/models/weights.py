@@ -15,6 +15,11 @@ from spikemot_snn.files import PathLike, atomic_path
 
 SHIPPED = Path(__file__).parent.parent / "weights"
 VERSION = 1
+_PURPOSES = {
+    "DetectorSettings": "a detector for events alone, without --frames",
+    "FusionSettings": "a detector that needs --frames",
+    "PaperSettings": "a tracker of the paper preset",
+}
 
 Settings = TypeVar("Settings")
 
@@ -51,7 +56,7 @@ def load_weights(path: PathLike, *kinds: type[Settings]) -> tuple[dict[str, torc
         raise InputError(f"{path} has format version {header['version']}; upgrade spikemot-snn to read it")
     kind = next((kind for kind in kinds if kind.__name__ == header["kind"]), None)
     if kind is None:
-        raise InputError(f"{path} holds another kind of network ({header['kind']})")
+        raise InputError(f"{path} holds another kind of network: {_PURPOSES.get(header['kind'], 'a tracker')}")
     return tensors, settings_from(kind, header["settings"])
 
 

@@ -195,3 +195,15 @@ def test_the_lif_recipe_trains_a_tracker_that_exports(tmp_path, srm_weights):
     expected = backbone(torch.from_numpy(x).float()[:, None])[0][-1][:, 0]
     assert expected.any()
     np.testing.assert_array_equal(imported_spikes("spikingjelly", out / "network.nir", x), expected)
+
+
+def test_the_emulator_opens_a_folder_and_a_slayer_block_is_sent_to_its_own_export(tmp_path):
+    from spikemot_adapters import lava
+
+    linear = nn.Linear(1, 1)
+    linear.weight.data[:], linear.bias.data[:] = 4.0, 0.0
+    export(nn.Sequential(linear, LIF()), tmp_path / "one", input_shape=(1,), input_max=1)
+    assert Emulator(tmp_path / "one").run(np.array([[0], [1], [0], [1]])).ravel().tolist() == [0, 1, 0, 1]
+    block = lava.Dense({"tau": 2.0}, 4, 3, neuron=lava.LIF)
+    with pytest.raises(InputError, match="export_hdf5"):
+        export(nn.Sequential(block), tmp_path / "two", input_shape=(4,), input_max=1)

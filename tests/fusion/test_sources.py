@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from spikemot_snn.errors import InputError
-from spikemot_snn.events import open_recording
-from spikemot_snn.fusion import FrameSource
+from spikemot_snn.events import open_recording, write_events
+from spikemot_snn.fusion import Calibration, FrameSource
 
 from ..datasets import builders
 
@@ -169,3 +169,13 @@ def test_frames_that_cannot_be_used_say_why(tmp_path, make_recording, make_video
     ]:
         with pytest.raises(InputError, match=message):
             source.open(make_recording())
+
+
+def test_a_recordings_own_frames_take_its_folders_calibration(make_recording, make_video, tmp_path):
+    folder = tmp_path / "rig"
+    write_events(folder / "events.h5", make_recording().chunks(), (160, 120))
+    make_video(range(3))
+    video = (tmp_path / "camera.mp4").rename(folder / "video.mp4")
+    Calibration(np.eye(3), (160, 120), (160, 120), offset_us=7000).save(folder / "calibration.json")
+    for source in (FrameSource(), FrameSource(video, calibration=folder)):
+        assert numbered(source.open(open_recording(folder / "events.h5"))) == [(7, 0), (47, 1), (87, 2)]
