@@ -32,13 +32,16 @@ class Detector:
     """How many pixels a side are summed in the slices that it takes. None if it takes none."""
     threaded = False
     """Whether other threads should do its work while the tracker goes on."""
+    _times: NDArray[np.int64] = np.zeros(0, np.int64)
+    """Its own times, in order, if it has any, as a file or a frame camera does."""
 
     def observe(self, counts: Tensor | None) -> None:
         """Take the next slice, uint8 `[2, H, W]`, or None in a long silence."""
 
     def next_time(self, after_us: int) -> int | None:
-        """The first of its own times after this one, if it has any, as a file or a frame camera does."""
-        return None
+        """The first of its own times after this one."""
+        index = self._times.searchsorted(after_us, "right")
+        return int(self._times[index]) if index < len(self._times) else None
 
     def on_clock(self, t_us: int) -> bool:
         """Whether it wants to be run on the tracker's clock at this time."""
@@ -59,10 +62,6 @@ class GivenDetections(Detector):
     def __init__(self, rows: Boxes) -> None:
         self._rows = usable(rows[np.argsort(rows["t"], kind="stable")])
         self._times = np.ascontiguousarray(self._rows["t"])
-
-    def next_time(self, after_us: int) -> int | None:
-        index = self._times.searchsorted(after_us, "right")
-        return int(self._times[index]) if index < len(self._times) else None
 
     def on_clock(self, t_us: int) -> bool:
         return False

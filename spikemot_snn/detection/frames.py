@@ -6,6 +6,7 @@ channel's value where there are no events.
 
 import math
 from collections import deque
+from typing import Any
 
 import cv2
 import numpy as np
@@ -51,14 +52,19 @@ class TraceFrames:
         return (counts * (2 / self._pixels)).add_(1).log_().mul_(1 / math.log1p(2 * top)).clamp_(max=1)
 
 
+def box_sums(plane: NDArray[Any], boxes: NDArray[np.float64]) -> tuple[NDArray[Any], NDArray[np.int_]]:
+    """The sum of an image within each `left, top, width, height`, and the number of pixels summed."""
+    sums = cv2.integral(plane)
+    corners = np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]).clip(0, 2 * plane.shape[::-1])
+    left, top, right, bottom = corners.astype(int).T
+    total = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
+    return total, (right - left) * (bottom - top)
+
+
 def still_there(frame: Tensor, boxes: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Which boxes of a trace frame hold recent events, and not just the slow trace of something that has gone."""
     off, on, _, slow = frame.cpu().numpy()
-    sums = np.stack([cv2.integral(cv2.add(off, on)), cv2.integral(slow)])
-    corners = np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]).clip(0, 2 * slow.shape[::-1])
-    left, top, right, bottom = corners.astype(int).T
-    recent, earlier = sums[:, bottom, right] - sums[:, top, right] - sums[:, bottom, left] + sums[:, top, left]
-    return np.asarray(recent > _GONE * earlier)
+    return np.asarray(box_sums(cv2.add(off, on), boxes)[0] > _GONE * box_sums(slow, boxes)[0])
 
 
 class RedGreenFrames:

@@ -15,10 +15,11 @@ from spikemot_snn.boxes.clipping import inside
 from spikemot_snn.detection.base import FrameDetector
 from spikemot_snn.detection.frames import ENCODERS, still_there
 from spikemot_snn.errors import InputError
+from spikemot_snn.events.binning import pooled_shape
 from spikemot_snn.files import PathLike
 from spikemot_snn.models.settings import DetectorSettings, pool_for
 from spikemot_snn.models.weights import load_weights
-from spikemot_snn.models.yolo import build_yolo, import_ultralytics
+from spikemot_snn.models.yolo import build_yolo, load_ultralytics
 from spikemot_snn.runtime import accelerated
 
 MIN_SCORE = 0.1
@@ -81,7 +82,8 @@ class YoloDetector(FrameDetector):
             network.load_state_dict(tensors)
             return network
 
-        self._run = compile_yolo(path, build, blank, (-(-sensor_size[0] // pool), -(-sensor_size[1] // pool)), device)
+        _, height, width = pooled_shape(sensor_size, pool)
+        self._run = compile_yolo(path, build, blank, (width, height), device)
 
     def find(self, frame: Tensor) -> Boxes:
         rows = inside(decode(self._run(frame), self._scale), self._size)
@@ -95,11 +97,8 @@ def ultralytics_function(path: PathLike, device: torch.device) -> Callable[[NDAr
     """
     if not Path(path).exists():
         raise InputError(f"the detector {path} does not exist")
-    try:
-        model = import_ultralytics().YOLO(Path(path).resolve())
-        names = [name.lower() for name in model.names.values()]
-    except Exception as error:  # unpickling can fail in any way
-        raise InputError(f"{path} is not an ultralytics model: {str(error).strip().splitlines()[0]}") from error
+    model = load_ultralytics(path)
+    names = [name.lower() for name in model.names.values()]
     if model.task not in ("detect", "segment", "pose"):
         raise InputError(f"{path} is a model for {model.task}, which gives no upright boxes")
     others = len(CLASS_NAMES) * any(name in _OUR_CLASSES for name in names)

@@ -93,8 +93,7 @@ class FramedRecordings:
         self._shots: list[tuple[datasets.Sequence, int, Any, Boxes]] = []
         for sequence in sequences:
             timeline, pool = Timeline(sequence.labels, sequence.times), pool_for(sequence.recording.sensor_size, grid)
-            source = FrameSource(calibration=sequence.beside("calibration.json"))
-            for t_us, frame in tqdm(source.open(sequence.recording), sequence.name, leave=False, disable=None):
+            for t_us, frame in tqdm(FrameSource().open(sequence.recording), sequence.name, leave=False, disable=None):
                 if timeline.covers(t_us):
                     packed = cv2.imencode(".jpg", pooled_frame(frame, pool), [cv2.IMWRITE_JPEG_QUALITY, 95])[1]
                     self._shots.append((sequence, t_us, packed, timeline.at(t_us)))

@@ -14,6 +14,7 @@ from torch import Tensor
 from spikemot_snn.detection.base import NOTHING, Detector, Pending, as_detections, pooled
 from spikemot_snn.detection.yolo import YoloDetector, compile_yolo, decode, ultralytics_function
 from spikemot_snn.errors import InputError
+from spikemot_snn.events.binning import pooled_shape
 from spikemot_snn.events.frames import Frames, Image
 from spikemot_snn.files import PathLike
 from spikemot_snn.fusion.aligned import AlignedFrames
@@ -48,10 +49,6 @@ class FramesDetector(Detector):
     def observe(self, counts: Tensor | None) -> None:
         if self.pool and self._fallback and self._fallback.pool:
             self._fallback.observe(pooled(counts, self._fallback.pool // self.pool))
-
-    def next_time(self, after_us: int) -> int | None:
-        index = self._times.searchsorted(after_us, "right")
-        return int(self._times[index]) if index < len(self._times) else None
 
     def on_clock(self, t_us: int) -> bool:
         taken = self._times.searchsorted(t_us, "right")
@@ -95,7 +92,7 @@ class FusionDetector(FramesDetector):
         tensors, settings = load_weights(path, FusionSettings)
         self._scale = pool = pool_for(size, settings.grid)
         self.pool, self.threaded = math.gcd(pool, (fallback and fallback.pool) or pool), device.type == "cpu"
-        width, height = (-(-side // pool) for side in size)
+        _, height, width = pooled_shape(size, pool)
         self._silent = torch.zeros(2, height, width, dtype=torch.uint8)
         interval_us = np.clip(max(self.period_us / 3, _LEAST_INTERVAL_US), *settings.interval_us)
         self._slices: deque[Tensor] = deque(maxlen=3 * max(1, round(interval_us / slice_us)))

@@ -1,6 +1,7 @@
 """The detector's network, built by ultralytics."""
 
 import os
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 from unittest import mock
@@ -9,6 +10,7 @@ import platformdirs
 import torch
 
 from spikemot_snn.errors import InputError
+from spikemot_snn.files import PathLike
 from spikemot_snn.models.settings import DetectorSettings
 
 
@@ -26,6 +28,16 @@ def import_ultralytics() -> ModuleType:
     torch.set_num_threads(threads)
     module: ModuleType = ultralytics
     return module
+
+
+def load_ultralytics(path: PathLike) -> Any:
+    """A user's own `YOLO`. A `.pt` file is a pickle: it can run code."""
+    try:
+        model = import_ultralytics().YOLO(Path(path).resolve())
+        model.names  # noqa: B018 (an exported model is first read here)
+    except Exception as error:  # unpickling can fail in any way
+        raise InputError(f"{path} is not an ultralytics model: {' '.join(str(error).split())[:200]}") from error
+    return model
 
 
 def build_yolo(settings: DetectorSettings, channels: int) -> Any:

@@ -10,6 +10,7 @@ from spikemot_neurons import LIF, SRM
 from spikemot_neurons.cpu import step
 from torch import Tensor
 
+from spikemot_snn.events.binning import pooled_shape
 from spikemot_snn.events.compiled import kernel
 from spikemot_snn.models.backbone import MAX_EVENTS, Backbone, Block
 from spikemot_snn.models.synapses import Synapses
@@ -68,7 +69,7 @@ class FusedEngine:
     delay = 0
 
     def __init__(self, backbone: Backbone, sensor_size: tuple[int, int], pool: int) -> None:
-        size, self._limit = (-(-sensor_size[1] // pool), -(-sensor_size[0] // pool)), min(MAX_EVENTS * pool**2, 255)
+        size, self._limit = pooled_shape(sensor_size, pool)[1:], min(MAX_EVENTS * pool**2, 255)
         self._layers: list[_Layer] = []
         self._worker, self._coming = ThreadPoolExecutor(1, "spikemot-backbone"), deque[Future[Tensor]]()
         for block in backbone.blocks:

@@ -73,8 +73,7 @@ class Schedule:
         self._pool, self._detector, self._timing, self._device = pool, detector, timing, device
         self._base = math.gcd(pool, detector.pool or pool)
         self.slicer = Slicer(sensor_size, timing.slice_us, self._base)
-        width, height = (-(-side // self._base) for side in sensor_size)
-        self._silent = torch.zeros(2, height, width, dtype=torch.uint8)
+        self._silent = torch.zeros(self.slicer.shape, dtype=torch.uint8)
         self._tick = _NEVER
         self._heard = self._detected = -_NEVER
         self._given = self._own_time(-_NEVER)

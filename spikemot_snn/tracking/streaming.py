@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from spikemot_snn.events.binning import pooled_shape
 from spikemot_snn.models.head import TEMPLATE, Head, crop
 from spikemot_snn.models.settings import pool_for
 from spikemot_snn.models.streaming import StreamingNetwork
@@ -90,7 +91,7 @@ class StreamingEstimator:
         self.slice_us = network.settings.slice_us
         self.delay_us, self.engine, stride = engine.delay * self.slice_us, engine, network.backbone.stride
         self._uptake = 1 - network.decay().detach()
-        height, width = (-(-side // (pool * stride)) for side in sensor_size[::-1])
+        _, height, width = pooled_shape(sensor_size, pool * stride)
         self._traces = self._uptake.new_zeros(height, width, len(self._uptake))
         self._batch = 48 if self._traces.is_cuda else 4
         boxes = self._traces.new_ones(self._batch, 4)

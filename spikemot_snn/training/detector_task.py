@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from spikemot_snn.boxes import Boxes, ltwh
-from spikemot_snn.detection.frames import ENCODERS, TraceFrames
+from spikemot_snn.detection.frames import ENCODERS, TraceFrames, box_sums
 from spikemot_snn.models.settings import DetectorSettings
 from spikemot_snn.models.weights import save_weights
 from spikemot_snn.training.clips import ClipShape, ClipSource
@@ -58,11 +58,9 @@ def detection_targets(rows: Boxes, classes: tuple[int, ...], unlabelled: tuple[i
 def active(rows: Boxes, activity: Tensor) -> Any:
     """Whether each box holds more events than the quietest parts of the image, where there is only noise."""
     plane = activity.numpy()
-    floor, sums = np.quantile(cv2.resize(plane, (8, 8), interpolation=cv2.INTER_AREA), 0.1), cv2.integral(plane)
-    boxes = ltwh(rows)
-    left, top, right, bottom = np.clip(np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]), 0, SIZE).astype(int).T
-    total = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
-    return total > (min(floor, 1.0) * 1.2 * (floor < 0.6) + _ACTIVE) * (right - left) * (bottom - top)
+    floor = np.quantile(cv2.resize(plane, (8, 8), interpolation=cv2.INTER_AREA), 0.1)
+    total, pixels = box_sums(plane, ltwh(rows))
+    return total > (min(floor, 1.0) * 1.2 * (floor < 0.6) + _ACTIVE) * pixels
 
 
 def _other_cameras(images: Tensor) -> Tensor:
@@ -118,7 +116,7 @@ class DetectorTask(Task):
         anchors = torch.cat([clear[:, step // 2 :: step, step // 2 :: step].flatten(1) for step in steps], 1)
         self._criterion.bce.known = anchors[..., None] & batch["labelled"][:, None]
         images = images.contiguous(memory_format=torch.channels_last) / 255
-        output = self.network(_other_cameras(images) if getattr(self.detector, "encoding", "") == "traces" else images)
+        output = self.network(_other_cameras(images) if self.detector.encoding == "traces" else images)
         with torch.autocast(images.device.type, enabled=False):
             output = {**output, "boxes": output["boxes"].float(), "scores": output["scores"].float()}
             parts, figures = self._criterion(output, targets)

@@ -22,7 +22,7 @@ from spikemot_snn.models.paper import PaperNetwork, PaperSettings
 from spikemot_snn.models.settings import StreamingSettings
 from spikemot_snn.models.streaming import StreamingNetwork
 from spikemot_snn.models.weights import load_weights
-from spikemot_snn.models.yolo import build_yolo, import_ultralytics
+from spikemot_snn.models.yolo import build_yolo, load_ultralytics
 from spikemot_snn.ranks import rank_and_count
 from spikemot_snn.training.detector_task import DetectorTask
 from spikemot_snn.training.fit import fit
@@ -129,11 +129,7 @@ def make_task(recipe: Recipe, neurons: NeuronFactory = native_neurons) -> Task:
 
 def _take_from_ultralytics(network: nn.Module, path: Path, architecture: str) -> None:
     """Copy every layer that fits. Those that depend on the classes or on the input's channels may not."""
-    try:
-        given = import_ultralytics().YOLO(path.resolve()).model.float().state_dict()
-    except Exception as error:  # unpickling can fail in any way
-        raise InputError(f"{path} is not an ultralytics model: {' '.join(str(error).split())[:200]}") from error
-    own = network.state_dict()
+    given, own = load_ultralytics(path).model.float().state_dict(), network.state_dict()
     fitting = {name: value for name, value in given.items() if name in own and own[name].shape == value.shape}
     if len(fitting) < 0.8 * len(own):
         raise InputError(f"{path} is not a {architecture}; name its architecture in [network]")
