@@ -124,6 +124,17 @@ def forward_and_backward(run, x, d_spikes):
     x.grad = None
 
 
+def graphed(run, x, d_spikes):
+    """Forward and backward as one CUDA graph, which leaves Python out."""
+    stream, graph, x = torch.cuda.Stream(), torch.cuda.CUDAGraph(), x.detach().requires_grad_()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        forward_and_backward(run, x, d_spikes)
+    with torch.cuda.graph(graph, stream=stream):
+        forward_and_backward(run, x, d_spikes)
+    return graph.replay
+
+
 def compare(shape, dtype, device, compiled):
     x = (torch.randn(shape, device=device) + 1).to(dtype).requires_grad_()
     d_spikes, target = torch.randn_like(x), torch.empty_like(x)
@@ -135,6 +146,8 @@ def compare(shape, dtype, device, compiled):
             memory[name], jobs[name] = peak_bytes(job, device), job
         except Exception as error:  # A peer that cannot run here must not lose the other results.
             print(f"  {name} failed: {error!r:.300}")
+    if device == "cuda":
+        jobs["our LIF, as a CUDA graph"] = graphed(ours(LIF(TAU, surrogate="arctan")), x, d_spikes)
     times = median_seconds(jobs | {"floor": partial(target.copy_, d_spikes)}, device, 0.5 if device == "cpu" else 0.15)
     times["floor"] *= 2.5
     print(f"{'×'.join(map(str, shape))} {dtype}")

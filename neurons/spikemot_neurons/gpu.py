@@ -3,6 +3,8 @@
 A program owns a block of neurons and takes time in chunks, whose loads are all in flight at once. The backward kernel
 replays a chunk in registers, so the forward pass keeps only the input and a checkpoint of the state for each chunk.
 
+Offsets go from step to step by addition. Multiplied out, each step's would be hoisted and keep two registers.
+
 Tensors are laid out by `ops`. An absent one is None, which Triton compiles away.
 """
 # Triton compiles annotations, and knows tuples only by their `+`.
@@ -80,9 +82,10 @@ def _put(target, offsets, mask, values):
 
 @triton.jit
 def _fetch_chunk(source, index, inside, first, steps, stride, zeros, chunk: tl.constexpr):
-    values = ()
+    values, offsets = (), first * stride + index
     for k in tl.static_range(chunk):
-        values = values + (_fetch(source, (first + k) * stride + index, inside & (first + k < steps), zeros),)
+        values = values + (_fetch(source, offsets, inside & (k < steps - first), zeros),)
+        offsets += stride
     return values
 
 
@@ -114,15 +117,17 @@ def forward_kernel(
         _put(checkpoints, checkpoint, inside & (first > 0), voltage)
         if model == SRM:
             _put(checkpoints, checkpoint + stride, inside & (first > 0), refractory)
+        offsets = first * stride + index
         for k in tl.static_range(chunk):
-            live = first + k < steps
+            live = k < steps - first
             spike, membrane, next_voltage, next_refractory = _step(
                 model, currents[k], voltage, refractory, decay, refractory_decay, gain, threshold
             )
             voltage = tl.where(live, next_voltage, voltage)
             refractory = tl.where(live, next_refractory, refractory)
-            _put(spikes, (first + k) * stride + index, inside & live, spike)
-            _put(membranes, (first + k) * stride + index, inside & live, membrane)
+            _put(spikes, offsets, inside & live, spike)
+            _put(membranes, offsets, inside & live, membrane)
+            offsets += stride
     _put(last_voltage, index, inside, voltage)
     _put(last_refractory, index, inside, refractory)
 
@@ -162,9 +167,10 @@ def backward_kernel(
             lags, refractories = lags + (voltage - currents[k],), refractories + (refractory,)
             replayed = _step(model, currents[k], voltage, refractory, decay, refractory_decay, gain, threshold)
             membranes, voltage, refractory = membranes + (replayed[1],), replayed[2], replayed[3]
+        offsets = (first + chunk) * stride + index
         for k in tl.static_range(chunk - 1, -1, -1):
-            live = first + k < steps
-            offsets, mask = (first + k) * stride + index, inside & live
+            live = k < steps - first
+            offsets, mask = offsets - stride, inside & live
             if curve == GIVEN:
                 slope = _fetch(slopes, offsets, mask, zeros)
             else:
@@ -202,22 +208,22 @@ def checkpoints(steps: int) -> int:
     return (steps - 1) // CHUNK if steps > CHUNK else 0
 
 
-def _launch(kernel: Any, layout: Layout, *arguments: Any) -> None:
-    x = arguments[0]
+def _launch(kernel: Any, layout: Layout, itemsize: int, *arguments: Any) -> None:
     chunk = min(CHUNK, 1 << max(0, layout.steps - 1).bit_length())
-    block = BLOCK_BYTES // x.itemsize
-    with torch.cuda.device_of(x):
+    block = BLOCK_BYTES // itemsize
+    with torch.cuda.device_of(arguments[0]):
         kernel[(-(-layout.neurons // block),)](*arguments, chunk, block, **OPTIONS)
 
 
 def forward(variant: Variant, layout: Layout, channels: int, tensors: tuple[Any, ...]) -> None:
     """Run the forward kernel on the tensors that `ops.simulate` lists."""
     sizes = layout.steps, layout.neurons, channels, layout.channel_stride
-    _launch(forward_kernel, layout, *tensors, *sizes, variant.model, variant.unreset, channels > 1)
+    _launch(forward_kernel, layout, tensors[0].itemsize, *tensors, *sizes, variant.model, variant.unreset, channels > 1)
 
 
 def backward(variant: Variant, layout: Layout, channels: int, d_spikes_stride: int, tensors: tuple[Any, ...]) -> None:
     """Run the backward kernel on the tensors that `ops.differentiate` lists."""
     sizes = layout.steps, layout.neurons, channels, layout.channel_stride, d_spikes_stride
     choices = variant.model, variant.curve, variant.detach_reset, variant.unreset, channels > 1
-    _launch(backward_kernel, layout, *tensors, *sizes, *choices)
+    # Registers limit this kernel, and they hold float32 even where the input is narrower.
+    _launch(backward_kernel, layout, max(tensors[0].itemsize, 4), *tensors, *sizes, *choices)

@@ -4,6 +4,7 @@ import math
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -95,7 +96,7 @@ def test_a_state_whose_reset_is_still_to_come_gives_the_references_gradients(dev
     torch.testing.assert_close(membrane, layer.trace(x, [before - threshold * (before >= threshold)])[1])
 
 
-@pytest.mark.parametrize(("dtype", "steps"), [(torch.float32, 1), (torch.bfloat16, 5), (torch.float16, 3)])
+@pytest.mark.parametrize(("dtype", "steps"), [(torch.float32, 1), (torch.bfloat16, 19), (torch.float16, 3)])
 def test_narrow_types_keep_their_type_and_a_float32_state(device, dtype, steps):
     torch.manual_seed(3)
     x = (torch.randn(steps, 3, 101) * 2 + 1).to(device, dtype).requires_grad_()
@@ -188,3 +189,12 @@ def test_the_triton_kernels_pass_these_tests_in_the_interpreter():
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
     result = subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": "1"}, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-4000:]
+
+
+@pytest.mark.skipif(INTERPRETED, reason="the interpreter compiles nothing")
+def test_the_triton_kernels_compile_for_an_h100_without_spilling_registers():
+    pytest.importorskip("triton")
+    script = Path(__file__).parents[2] / "benchmarks" / "kernel_code.py"
+    table = subprocess.check_output([sys.executable, script, "--layers", "learned-SRM"], text=True)
+    names, _, *rows = (line.strip("| ").split(" | ") for line in table.splitlines())
+    assert [row[names.index("bytes spilled")] for row in rows] == ["0"] * 4
