@@ -111,8 +111,18 @@ def clocked(stages, name, owner, method):
     setattr(owner, method, outer)
 
 
+def without_networks(tracker):
+    """Leave only the work that stays on the host when there is a GPU. Every search finds its box where it was."""
+    import torch
+
+    estimator, detector = tracker.associator.estimator, tracker.detector
+    detector.observe = estimator.observe = estimator.expect = lambda counts: None
+    estimator.templates = lambda boxes: torch.zeros(len(boxes), 1)
+    estimator.locate = lambda _, boxes: (boxes, np.ones_like(boxes), np.ones(len(boxes)))
+
+
 def ours(load, seconds, device, way):
-    """`way` is `track`, `update` (10 ms at a time) or `file` (LZ4 HDF5)."""
+    """`way` is `track`, `update` (10 ms at a time), `file` (LZ4 HDF5) or `host` (`track` without the networks)."""
     from spikemot_snn import Tracker
 
     events, boxes, size = load["events"], load["boxes"], tuple(load["size"].tolist())
@@ -124,6 +134,8 @@ def ours(load, seconds, device, way):
         return lambda: (find(), boxes[t_us // 10_000 % len(boxes)])[1]
 
     tracker.detector.prepare = replaced
+    if way == "host":
+        without_networks(tracker)
     list(tracker.track(chunks_of(events, FRAME_US, 0.5)))
     tracker.reset()
     if way == "update":
@@ -182,6 +194,7 @@ def main():
         if not args.no_peer:
             print(f"SpikeMOT is {speed / row('tonic, YOLO11n and ByteTrack', peer, path, *common):.1f}× the peer")
         if args.scaling:
+            row("without the networks", ours, path, *common, "host")
             row("from a file", ours, path, *common, "file")
             row("ten times as long", ours, path, 10 * args.seconds, args.device, "track")
             for objects in (1, 10, 100, 200):

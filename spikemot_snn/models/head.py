@@ -49,7 +49,7 @@ def crop(traces: Tensor, boxes: Tensor, stride: int) -> Tensor:
     down = crop_weights(boxes, stride, 1, height).flatten(1, 2)
     across = crop_weights(boxes, stride, 0, width).flatten(0, 1)
     rows = (down @ traces.reshape(maps, height, -1)).view(-1, CROP, width, channels)
-    return torch.einsum("nxw,nywc->ncyx", across, rows)
+    return (across[:, None] @ rows).permute(0, 3, 1, 2)
 
 
 class Head(nn.Module):

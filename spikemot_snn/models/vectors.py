@@ -3,11 +3,23 @@
 A vector's length is given as a tuple of that length, since that is known when a kernel is compiled.
 """
 
+import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.extending import intrinsic, models, register_model
+from numpy.typing import NDArray
+
+_CACHE_LINE = 64
+
+
+def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """An empty array that starts a cache line. A vector that lies across two takes twice as long."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
 
 
 class Vector(types.Type):
