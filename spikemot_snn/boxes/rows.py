@@ -31,6 +31,12 @@ def ltwh(rows: Boxes) -> NDArray[np.float64]:
     return sides
 
 
+def scaled(rows: Boxes, scale: float, left: float = 0, top: float = 0) -> Boxes:
+    """The same boxes in a picture `scale` times the size, whose corner is then put at `left, top`."""
+    boxes = ltwh(rows) * scale + np.array([left, top, 0, 0])
+    return make_boxes(rows["t"], rows["id"], boxes, rows["class"], rows["score"])
+
+
 def rows_at(rows: Boxes, times: ArrayLike) -> list[Boxes]:
     """For each time, a view of the rows that have exactly that time. `rows` must be sorted by time."""
     t = np.ascontiguousarray(rows["t"])

@@ -7,14 +7,12 @@ from typing import TypeVar
 
 Chunk = TypeVar("Chunk")
 
-_CHUNKS_AHEAD = 4
 
-
-def read_ahead(chunks: Generator[Chunk, None, None]) -> Generator[Chunk, None, None]:
+def read_ahead(chunks: Generator[Chunk, None, None], count: int = 4) -> Generator[Chunk, None, None]:
     """The same chunks, and the same error at the same place. The thread ends when the iterator does."""
     reader = ThreadPoolExecutor(1, "spikemot-reader")
     try:
-        coming = deque(reader.submit(next, chunks, None) for _ in range(_CHUNKS_AHEAD))
+        coming = deque(reader.submit(next, chunks, None) for _ in range(count))
         while (events := coming.popleft().result()) is not None:
             coming.append(reader.submit(next, chunks, None))
             yield events

@@ -10,7 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from spikemot_snn import datasets
-from spikemot_snn.boxes.rows import SIDES, Boxes, make_boxes
+from spikemot_snn.boxes.rows import Boxes, make_boxes, scaled
 from spikemot_snn.errors import InputError
 from spikemot_snn.events import bin_events
 from spikemot_snn.fusion.network import pooled_frame
@@ -126,11 +126,3 @@ def _tinted(image: Image, rng: np.random.Generator) -> Image:
     mix = np.diag(rng.normal(1, 0.06, 3)) @ (grey + rng.uniform(0.5, 1.4) * (turn - grey))
     tinted: Image = cv2.transform(image, mix)
     return tinted
-
-
-def scaled(rows: Boxes, scale: float) -> Boxes:
-    """The same boxes in a picture `scale` times the size."""
-    rows = rows.copy()
-    for side in SIDES:
-        rows[side] *= scale
-    return rows

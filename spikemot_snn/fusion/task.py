@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from spikemot_snn.boxes import Boxes
+from spikemot_snn.boxes.rows import scaled
 from spikemot_snn.errors import InputError
-from spikemot_snn.fusion.clips import FramedClip, scaled
+from spikemot_snn.fusion.clips import FramedClip
 from spikemot_snn.fusion.network import BLANK, build_fusion, fusion_input
 from spikemot_snn.fusion.settings import INPUTS, FusionSettings
 from spikemot_snn.models.weights import save_weights

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from tqdm import tqdm
 from spikemot_snn.boxes import Boxes, ltwh, make_boxes, write_boxes
 from spikemot_snn.errors import InputError
 from spikemot_snn.events import Events, check_sensor, write_events
+from spikemot_snn.events.ahead import read_ahead
 from spikemot_snn.files import PathLike, atomic_path
 from spikemot_snn.simulation.conditions import Condition
 from spikemot_snn.simulation.filming import frame_writer
@@ -104,8 +105,8 @@ def simulate(footage: Footage, out: PathLike, settings: SimulationSettings | Non
                 exposed = [scene.render(t_us * 1e-6) for t_us in earlier]
                 write(now, condition.photograph(scene.render(now * 1e-6, colour=True), exposed, noise))
 
-        events = scene.film(video.steps(settings.step_us, photograph), condition.sensor(settings.sensor), pixels)
-        write_events(out / "events.h5", in_order(events), video.size)
+        times = video.steps(settings.step_us, photograph)
+        write_film(out / "events.h5", scene, times, condition.sensor(settings.sensor), pixels)
     with atomic_path(out / "times.txt") as scratch:
         np.savetxt(scratch, video.times, "%d")
     if len(footage.labels):
@@ -115,6 +116,14 @@ def simulate(footage: Footage, out: PathLike, settings: SimulationSettings | Non
         write_boxes(out / "gt.txt", labels)
     if (found := footage.detections) is not None:
         write_boxes(out / "det.txt", _as_seen(found[found["t"] <= video.times[-1]], scene, condition.scale, hide=False))
+
+
+def write_film(
+    path: Path, scene: Scene, times_us: Iterable[int], sensor: SensorSettings, rng: np.random.Generator
+) -> None:
+    """Write a scene's events. Rendering, the sensor and the file have a thread each."""
+    with closing(read_ahead(scene.film(times_us, sensor, rng, ahead=True), 2)) as events:
+        write_events(path, in_order(events), scene.size)
 
 
 def in_order(chunks: Iterable[Events]) -> Iterator[Events]:

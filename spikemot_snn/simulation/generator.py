@@ -10,7 +10,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from spikemot_snn.boxes import Boxes, ltwh, make_boxes
+from spikemot_snn.boxes import ltwh
+from spikemot_snn.boxes.rows import scaled
 from spikemot_snn.simulation import drawn
 from spikemot_snn.simulation.footage import Footage, Interpolator
 from spikemot_snn.simulation.motion import Motion, Wobble, random_camera, similarity
@@ -99,7 +100,7 @@ class SceneGenerator:
                 )
                 view = canvas[max(top, 0) : top + height, max(left, 0) : left + width]
                 view[:] = image[max(-top, 0) :, max(-left, 0) :][: view.shape[0], : view.shape[1]]
-                found.append(_placed(still.boxes, scale, left, top))
+                found.append(scaled(still.boxes, scale, left, top))
                 left += width
             top += height
         boxes = np.concatenate(found)
@@ -148,7 +149,7 @@ class SceneGenerator:
         return Backdrop(
             lambda t: between(clock(t) * reel.fps),
             colour,
-            lambda t: _placed(reel.timeline.at(round(clock(t) * 1e6)), scale, left, top),
+            lambda t: scaled(reel.timeline.at(round(clock(t) * 1e6)), scale, left, top),
             reel.unlabelled,
             similarity((-0.5, -0.5), (left + x0 * scale - 0.5, top + y0 * scale - 0.5), zoom),
         )
@@ -212,11 +213,6 @@ def _actor(rng: np.random.Generator, cutout: Cutout, at: NDArray[np.float64], pa
 
 def _upright(cutout: Cutout) -> bool:
     return bool(cutout.alpha.shape[0] > 2 * cutout.alpha.shape[1])
-
-
-def _placed(rows: Boxes, scale: float, left: float, top: float) -> Boxes:
-    boxes = ltwh(rows) * scale + np.array([left, top, 0, 0])
-    return make_boxes(rows["t"], rows["id"], boxes, rows["class"], rows["score"])
 
 
 def _tone_curve(rng: np.random.Generator) -> Image:

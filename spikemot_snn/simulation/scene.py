@@ -1,7 +1,8 @@
 """A scene: cut-outs that move over a backdrop, seen by a moving camera, with exact boxes at any time."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 
 import cv2
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from spikemot_snn.boxes import Boxes, ltwh, make_boxes
 from spikemot_snn.events import Events
+from spikemot_snn.events.ahead import read_ahead
 from spikemot_snn.simulation.motion import Matrix, Motion, Wobble
 from spikemot_snn.simulation.sensor import Image, Sensor, SensorSettings
 
@@ -19,6 +21,8 @@ CLUTTER = -2
 """The class of a cut-out that hides objects but is not one."""
 _ACTOR_IDS = 1_000_000
 _HIP = 0.52
+_IMAGES_AHEAD = 16
+"""Enough to bridge the optical flow of a video's next frame."""
 
 
 @dataclass(frozen=True)
@@ -159,10 +163,12 @@ class Scene:
         inside = ((boxes[:, :2] < self.size) & (boxes[:, :2] + boxes[:, 2:] > 0)).all(axis=1)
         return np.asarray(make_boxes(t_us, ids, boxes, kinds, visible)[inside & (kinds != CLUTTER)])
 
-    def film(self, times_us: Iterable[int], settings: SensorSettings, rng: np.random.Generator) -> Iterator[Events]:
-        """The events between each time and the next, unordered within each."""
-        times = iter(times_us)
-        start = next(times)
-        sensor = Sensor(self.render(start * 1e-6), start, settings, rng)
-        for t_us in times:
-            yield sensor.see(self.render(t_us * 1e-6), t_us)
+    def film(
+        self, times_us: Iterable[int], settings: SensorSettings, rng: np.random.Generator, *, ahead: bool = False
+    ) -> Generator[Events, None, None]:
+        """The events between each time and the next, unordered within each. With `ahead`, a thread renders."""
+        images = ((self.render(t_us * 1e-6), t_us) for t_us in times_us)
+        with closing(read_ahead(images, _IMAGES_AHEAD) if ahead else images) as coming:
+            sensor = Sensor(*next(coming), settings, rng)
+            for image, t_us in coming:
+                yield sensor.see(image, t_us)

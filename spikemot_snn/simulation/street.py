@@ -7,10 +7,9 @@ import numpy as np
 
 from spikemot_snn.boxes import Boxes, write_boxes
 from spikemot_snn.boxes.clipping import inside
-from spikemot_snn.events import write_events
 from spikemot_snn.files import PathLike
 from spikemot_snn.simulation import drawn
-from spikemot_snn.simulation.convert import in_order
+from spikemot_snn.simulation.convert import write_film
 from spikemot_snn.simulation.motion import Motion, Wobble
 from spikemot_snn.simulation.scene import Actor, Backdrop, Cutout, Scene
 from spikemot_snn.simulation.sensor import SensorSettings
@@ -44,8 +43,8 @@ def street(seed: int = 0) -> Scene:
 def record(scene: Scene, out: PathLike, seconds: float, seed: int = 0) -> Boxes:
     """Write a scene's `events.h5` and `gt.txt` to a folder, and return the labels."""
     end_us = round(seconds * 1e6)
-    events = scene.film(range(0, end_us + 1, _STEP_US), SensorSettings(), np.random.default_rng(seed))
-    write_events(Path(out) / "events.h5", in_order(events), scene.size)
+    times = range(0, end_us + 1, _STEP_US)
+    write_film(Path(out) / "events.h5", scene, times, SensorSettings(), np.random.default_rng(seed))
     labels = inside(np.concatenate([scene.boxes(t_us) for t_us in range(_LABEL_US, end_us + 1, _LABEL_US)]), scene.size)
     labels["id"], labels["score"] = np.unique(labels["id"], return_inverse=True)[1] + 1, 1
     write_boxes(Path(out) / "gt.txt", labels)

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikemot_snn import datasets
-from spikemot_snn.boxes import Boxes, ltwh, make_boxes
+from spikemot_snn.boxes import Boxes, make_boxes
+from spikemot_snn.boxes.rows import scaled
 from spikemot_snn.errors import InputError
 from spikemot_snn.events import bin_events
 from spikemot_snn.models.settings import pool_for
@@ -73,7 +74,7 @@ class SimulatedClips:
             times = (origin + start + shape.slice_us * np.arange(shape.slices + 1)).tolist()
             for index, events in enumerate(scene.film(times, sensor, rng)):
                 snippet[index] = bin_events(events, scene.size, times[index], shape.slice_us, 1, pool)[0]
-        labels = [_in_cells(scene.boxes(t_us), pool) for t_us in shape.label_times(origin)]
+        labels = [scaled(scene.boxes(t_us), 1 / pool) for t_us in shape.label_times(origin)]
         return Clip(counts, pool, labels, scene.backdrop.unlabelled)
 
 
@@ -112,10 +113,5 @@ class RecordedClips:
             known = timeline.covers(t_us)
             rows = rows if known else rows[:0]
             ignored = make_boxes(t_us, -1, regions if known else [[0, 0, *recording.sensor_size]], IGNORE, 1.0)
-            labels.append(_in_cells(np.concatenate([rows, ignored]), pool, left, top))
+            labels.append(scaled(np.concatenate([rows, ignored]), 1 / pool, -left, -top))
         return Clip(counts, pool, labels)
-
-
-def _in_cells(rows: Boxes, pool: int, left: int = 0, top: int = 0) -> Boxes:
-    boxes = ltwh(rows) / pool - np.array([left, top, 0, 0])
-    return make_boxes(rows["t"], rows["id"], boxes, rows["class"], rows["score"])
