@@ -4,6 +4,8 @@ Those modules import the library inside `run`, so that `--help` answers at once.
 """
 
 import argparse
+import atexit
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -27,6 +29,10 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    if argv is None:
+        # Importing torch makes a million objects that last. Looking among them for garbage is a fifth of a short run.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="spikemot", description="Multi-object tracking for event cameras.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--associator", choices=ASSOCIATORS, default="spikemot", help="the others are frame trackers to compare with")
     add("--backend", choices=BACKENDS, default="native", help="what runs the spiking backbone")
     add("--device", choices=DEVICES, default="auto")
+    add("--batch", type=int, default=1, metavar="N", help="track so many recordings at once, each in a process (1)")
     add("--config", type=Path, metavar="FILE.toml", help="the matcher's settings, in the table [track]")
     add_layout_option(parser)
     add_frame_options(parser)
@@ -40,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from spikemot_snn.config import read_config
     from spikemot_snn.ranks import local_device, my_share
-    from spikemot_snn.tracking.jobs import run_job
+    from spikemot_snn.tracking.batches import run_jobs
     from spikemot_snn.tracking.planning import plan_jobs
 
     files = args.events, args.out, args.video, args.at, args.detections
@@ -50,5 +51,5 @@ def run(args: argparse.Namespace) -> None:
     settings = read_config(args.config).get("track")
     if args.config and settings is None:
         raise InputError(f"{args.config} has no [track] table")
-    for job in my_share(jobs):
-        print(run_job(job, device=local_device(args.device), settings=settings, **options))
+    for outcome in run_jobs(my_share(jobs), args.batch, device=local_device(args.device), settings=settings, **options):
+        print(outcome, flush=True)

@@ -1,7 +1,7 @@
 """A video of a recording with its tracks."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
 
@@ -32,18 +32,30 @@ def check_video_path(path: PathLike) -> None:
 
 
 def write_video(
-    path: PathLike, recording: Recording, rows: Boxes, *, fps: int = 25, frame_us: int | None = None
+    path: PathLike,
+    recording: Recording,
+    rows: Boxes,
+    *,
+    fps: int = 25,
+    frame_us: int | None = None,
+    each_frame: Callable[[], None] | None = None,
 ) -> None:
     """Write H.264 video of the events, with each track's box, identity and trail. Pauses are cut to a second.
 
     A frame shows `frame_us` of events: by default `1 / fps`, which is real time. Less gives slow motion.
+    `each_frame` is called in place of the progress bar.
     """
     check_video_path(path)
     if fps < 1:
         raise InputError(f"a video needs at least one frame a second, not {fps}")
     with atomic_path(path) as scratch, av.open(str(scratch), "w", options={"movflags": "+faststart"}) as container:
         stream = container.add_stream("libx264", fps, {"preset": "ultrafast", "crf": "24"})
-        for number, image in enumerate(render(recording, rows, frame_us or 1_000_000 // fps)):
+        images = render(recording, rows, frame_us or 1_000_000 // fps)
+        for number, image in enumerate(
+            images if each_frame else tqdm(images, "drawing", unit=" frames", leave=False, disable=None)
+        ):
+            if each_frame:
+                each_frame()
             if image.shape[0] % 2 or image.shape[1] % 2:  # H.264 keeps colour at half the resolution
                 image = np.pad(image, ((0, image.shape[0] % 2), (0, image.shape[1] % 2), (0, 0)), "edge")
             if number == 0:
@@ -62,7 +74,7 @@ def render(recording: Recording, rows: Boxes, frame_us: int) -> Iterator[Image]:
     hold = report_step(rows) or max(TICK_US, frame_us)
     recent: deque[NDArray[np.int64]] = deque(maxlen=_TRAIL_FRAMES)
     origin = None
-    for end_us, counts in tqdm(_slices(recording, frame_us), "drawing", unit=" frames", leave=False, disable=None):
+    for end_us, counts in _slices(recording, frame_us):
         origin = end_us - frame_us if origin is None else origin
         first, last = times.searchsorted([end_us - hold, end_us], "right")
         shown = sample_boxes(rows[first:last], np.array([end_us]), hold)

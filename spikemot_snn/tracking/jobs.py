@@ -1,8 +1,10 @@
 """Tracking from files to files, as `spikemot track` does."""
 
+import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,10 +43,11 @@ class Outcome:
         )
 
 
-def run_job(job: Job, **options: Any) -> Outcome:
+def run_job(job: Job, stop: threading.Event | None = None, **options: Any) -> Outcome:
     """Write a job's tracks and video. `options` are those of `Tracker.pretrained`.
 
-    Ctrl-C leaves the tracks so far at `partial_path(job.out)`.
+    Ctrl-C leaves the tracks so far at `partial_path(job.out)`. In a batch, `stop` stands for it, and no progress is
+    shown.
     """
     recording = job.sequence.recording
     at = job.sequence.times if job.at == LABELLED else read_times(job.at) if job.at else None
@@ -68,8 +71,9 @@ def run_job(job: Job, **options: Any) -> Outcome:
             with open_box_writer(
                 job.out, job.format, times=at, start_us=first // step * step, period_us=step
             ) as writer:
-                for rows in _with_progress(tracker, recording, job.sequence.name):
+                for rows in _with_progress(tracker, recording, job.sequence.name, hidden=stop is not None):
                     writer.write(rows)
+                    _heed(stop)
                     identities.update(np.unique(rows["id"]).tolist())
                     boxes += len(rows)
                     kept += [rows] if job.video else []
@@ -89,15 +93,20 @@ def run_job(job: Job, **options: Any) -> Outcome:
     if job.video:
         from spikemot_snn.drawing import write_video
 
-        write_video(job.video, recording, np.concatenate(kept))
+        write_video(job.video, recording, np.concatenate(kept), each_frame=partial(_heed, stop) if stop else None)
     return outcome
 
 
-def _with_progress(tracker: Tracker, recording: Recording, name: str) -> Iterator[Boxes]:
+def _heed(stop: threading.Event | None) -> None:
+    if stop and stop.is_set():
+        raise KeyboardInterrupt
+
+
+def _with_progress(tracker: Tracker, recording: Recording, name: str, hidden: bool) -> Iterator[Boxes]:
     span = recording.quick_span
     total = (span[1] - span[0]) / 1e6 or None if span else None
     layout = "{l_bar}{bar}| {n:.1f}/{total:.1f} s [{elapsed}<{remaining}]" if total else "{desc}: {n:.1f} s [{elapsed}]"
-    with tqdm(desc=name, total=total, bar_format=layout, delay=0.5, leave=False, disable=None) as bar:
+    with tqdm(desc=name, total=total, bar_format=layout, delay=0.5, leave=False, disable=hidden or None) as bar:
         for rows in tracker.track(recording):
             bar.update(min(tracker.seconds, total or np.inf) - bar.n)
             yield rows

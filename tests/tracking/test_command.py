@@ -1,8 +1,12 @@
 """`spikemot track` and `spikemot demo`."""
 
+import os
 import shutil
+import signal
 import subprocess
 import sys
+import time
+from dataclasses import replace
 
 import av
 import numpy as np
@@ -11,6 +15,8 @@ import pytest
 from spikemot_snn import Tracker
 from spikemot_snn.boxes import read_boxes, write_boxes
 from spikemot_snn.cli import COMMANDS, main
+from spikemot_snn.events import write_events
+from spikemot_snn.simulation.street import SIZE
 
 
 def track(*words):
@@ -117,3 +123,44 @@ def test_ctrl_c_keeps_the_tracks_so_far(scene, tmp_path, capsys, monkeypatch):
     assert track(scene.events_path, "--out", tmp_path / "out.txt", "--detections", scene.labels_path) == 130
     assert "out.partial.txt" in capsys.readouterr().err and not (tmp_path / "out.txt").exists()
     assert read_boxes(tmp_path / "out.partial.txt")["t"].max() == 300_000
+
+
+@pytest.fixture
+def three(scene, tmp_path):
+    """Recordings of three lengths."""
+    for number in (1, 2, 3):
+        write_events(tmp_path / f"{number}.h5", [scene.recording.window(0, 200_000 * number)], SIZE)
+    return sorted(tmp_path.glob("*.h5"))
+
+
+def test_a_batch_writes_the_files_of_one_at_a_time(three, tmp_path, capsys):
+    for batch in (1, 2):
+        assert track(*three, "--out", tmp_path / f"by-{batch}", "--batch", batch, "--device", "cpu") == 0
+    alone, together = ([file.read_text() for file in sorted((tmp_path / f"by-{n}").iterdir())] for n in (1, 2))
+    assert len(set(alone)) == 3 and together == alone
+    assert track(*three, "--out", tmp_path / "none", "--batch", 0) == 1
+    assert "at least one recording" in capsys.readouterr().err
+
+
+def test_an_error_in_a_batch_is_named_and_spares_the_job_beside_it(scene, three, tmp_path, capsys):
+    (tmp_path / "det").mkdir()
+    (tmp_path / "det/1.txt").write_text("0,-1,0.1,0.1,0.2,0.2,0,1\n")
+    write_boxes(tmp_path / "det/2.txt", scene.labels[scene.labels["t"] <= 400_000])
+    assert track(*three[:2], "--out", tmp_path / "out", "--detections", tmp_path / "det", "--batch", 2) == 1
+    assert "1.txt is over a pixel wide" in capsys.readouterr().err
+    assert [file.name for file in (tmp_path / "out").iterdir()] == ["2.txt"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+def test_ctrl_c_keeps_each_recordings_tracks_in_a_batch(events, tmp_path):
+    for name in "ab":
+        write_events(tmp_path / f"{name}.h5", (replace(events, t=events.t + 1_500_000 * n) for n in range(40)), SIZE)
+    command = [sys.executable, "-m", "spikemot_snn", "track", "a.h5", "b.h5", "--out", "out", "--batch", "2"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True) as run:
+        while run.poll() is None and sum(file.stat().st_size > 0 for file in tmp_path.glob("out/.*")) < 2:
+            time.sleep(0.05)
+        os.killpg(run.pid, signal.SIGINT)
+        message = run.communicate()[1]
+    kept = sorted((tmp_path / "out").iterdir())
+    assert (run.returncode, [file.name for file in kept]) == (130, ["a.partial.txt", "b.partial.txt"])
+    assert message.count("\n") == 1 and all(file.name in message and len(read_boxes(file)) for file in kept)
