@@ -115,8 +115,8 @@ def without_networks(tracker):
     """Leave only the work that stays on the host when there is a GPU. Every search finds its box where it was."""
     import torch
 
-    estimator, detector = tracker.associator.estimator, tracker.detector
-    detector.observe = estimator.observe = estimator.expect = lambda counts: None
+    estimator = tracker.associator.estimator
+    tracker.detector.observe = estimator.observe = estimator.expect = lambda counts: None
     estimator.templates = lambda boxes: torch.zeros(len(boxes), 1)
     estimator.locate = lambda _, boxes: (boxes, np.ones_like(boxes), np.ones(len(boxes)))
 

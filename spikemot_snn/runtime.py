@@ -5,12 +5,13 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from spikemot_snn.files import atomic_path
@@ -38,11 +39,7 @@ def accelerated(build: Callable[[], nn.Module], examples: Sequence[Tensor], key:
             torch.onnx.export(build().eval(), tuple(examples), scratch, dynamo=False)
         for old in sorted(graph.parent.glob("[!.]*.onnx"), key=lambda file: file.stat().st_mtime)[:-_KEPT_GRAPHS]:
             old.unlink(missing_ok=True)
-    # One thread a call: the tracker runs whole stages side by side instead.
-    options: dict[str, Any] = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
-    options |= {"INFERENCE_PRECISION_HINT": "f32"} if exact else {}
-    openvino, own = _openvino(), threading.local()
-    model = _core().compile_model(graph, "CPU", options)
+    openvino, own, model = _openvino(), threading.local(), _compiled(graph, exact)
 
     def infer(*inputs: Tensor) -> Tensor:
         if not hasattr(own, "request"):
@@ -53,6 +50,14 @@ def accelerated(build: Callable[[], nn.Module], examples: Sequence[Tensor], key:
         return torch.from_numpy(own.request.infer()[0])
 
     return infer
+
+
+@lru_cache(maxsize=4)  # one tracker's graphs, for the next recording of a data set
+def _compiled(graph: Path, exact: bool) -> Any:
+    # One thread a call: the tracker runs whole stages side by side instead.
+    options: dict[str, Any] = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
+    options |= {"INFERENCE_PRECISION_HINT": "f32"} if exact else {}
+    return _core().compile_model(graph, "CPU", options)
 
 
 @cache
@@ -77,6 +82,11 @@ def _openvino() -> Any:
 @cache
 def _core() -> Any:
     return _openvino().Core()
+
+
+def sent(array: NDArray[Any], like: Tensor) -> Tensor:
+    """An array on the device of `like`. Indexing with the array itself would wait for a GPU to finish its work."""
+    return torch.from_numpy(array).to(like.device, non_blocking=True)
 
 
 def replayed(function: Runner) -> Runner:

@@ -1,5 +1,6 @@
 """Boxes at the edge of the sensor."""
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,10 +9,16 @@ from spikemot_snn.boxes.rows import Boxes, ltwh, make_boxes
 Floats = NDArray[np.float64]
 
 
+@numba.njit(cache=True)  # type: ignore[untyped-decorator]
 def clipped(boxes: Floats, sensor_size: tuple[int, int]) -> Floats:
     """Left, top, width and height, cut to the sensor. A box outside it is left a sliver at its edge."""
-    corner = boxes[:, :2].clip(0, sensor_size)
-    return np.hstack([corner, np.maximum((boxes[:, :2] + boxes[:, 2:]).clip(0, sensor_size) - corner, 1e-3)])
+    parts = np.empty((len(boxes), 4))
+    for row in range(len(boxes)):
+        for axis in range(2):
+            start, end, side = boxes[row, axis], boxes[row, axis] + boxes[row, axis + 2], sensor_size[axis]
+            parts[row, axis] = min(max(start, 0), side)
+            parts[row, axis + 2] = max(min(max(end, 0), side) - parts[row, axis], 1e-3)
+    return parts
 
 
 def completed(boxes: Floats, expected: Floats, sensor_size: tuple[int, int]) -> Floats:
@@ -27,7 +34,8 @@ def inside(rows: Boxes, sensor_size: tuple[int, int], cut: bool = True) -> Boxes
     part = clipped(whole, sensor_size)
     if cut:
         rows = make_boxes(rows["t"], rows["id"], part, rows["class"], rows["score"])
-    return np.asarray(rows[part[:, 2:].prod(1) > 0.2 * whole[:, 2:].prod(1)])
+    kept = part[:, 2] * part[:, 3] > 0.2 * (whole[:, 2] * whole[:, 3])
+    return rows.compress(kept)
 
 
 def overhangs(rows: Boxes, sensor_size: tuple[int, int]) -> bool:

@@ -12,12 +12,13 @@ from spikemot_snn.deployment.trackers import TRACKER_FILE, TrackerWeights, diges
 from spikemot_snn.errors import InputError
 from spikemot_snn.files import PathLike
 from spikemot_snn.models.streaming import StreamingNetwork
+from spikemot_snn.tracking.estimator import Engine
 
 RUNNERS: dict[str, type[Runner]] = {"loihi-emulator": Emulator, "lava": LavaSimulator}
 
 
-class IntegerEngine:
-    """An `Engine` of the streaming estimator."""
+class IntegerEngine(Engine):
+    """An integer network behind the streaming estimator."""
 
     def __init__(self, runner: Runner) -> None:
         self.runner, self.delay = runner, runner.network.delay

@@ -1,5 +1,6 @@
 """What the tracker asks of a source of detections, and the two simplest ones."""
 
+import copy
 from collections.abc import Callable
 from functools import partial
 
@@ -88,8 +89,8 @@ class FrameDetector(Detector):
     def prepare(self, t_us: int) -> Pending:
         if self._blank:
             return lambda: NOTHING
-        frame = self._encoder.frame()
-        return lambda: self.find(frame)
+        encoder = copy.copy(self._encoder)
+        return lambda: self.find(encoder.frame())
 
     def find(self, frame: Tensor) -> Boxes:
         """The objects in a uint8 `[channels, H, W]` frame, in sensor pixels."""

@@ -1,11 +1,10 @@
 """The images that a detector sees, kept up to date slice by slice.
 
 An encoder takes slices of event counts, `[2, H, W]`, and gives a uint8 image, `[channels, H, W]`. Its `blank` is each
-channel's value where there are no events.
+channel's value where there are no events. `add` changes nothing in place, so a shallow copy keeps a moment.
 """
 
 import math
-from collections import deque
 from typing import Any
 
 import cv2
@@ -15,6 +14,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 _FAST_US, _SLOW_US = 25_000, 200_000
+_TOPS = (8, 8, 12, 40)
+"""The events a pixel at which each channel of a trace frame is full."""
 _WINDOW_US = 50_000
 _GONE = 0.07
 
@@ -29,27 +30,25 @@ class TraceFrames:
     blank = (0, 0, 128, 0)
 
     def __init__(self, slice_us: int, pool: int) -> None:
-        self._decays = [math.exp(-slice_us / tau) for tau in (_FAST_US, _SLOW_US)]
+        self._decays = torch.tensor([math.exp(-slice_us / tau) for tau in (_FAST_US, _SLOW_US)]).view(2, 1, 1, 1)
+        # A logarithm evens out the cameras' thresholds. It reaches 1 at the channel's top.
+        self._gains = torch.tensor([1 / math.log1p(2 * top) for top in _TOPS]).view(4, 1, 1)
         self._pixels, self._sums = pool * pool, torch.zeros(0)
 
     def add(self, counts: Tensor) -> None:
-        counts = counts.float()
         if not len(self._sums):
-            self._sums = counts.new_zeros(2, *counts.shape)
-        for sums, decay in zip(self._sums, self._decays, strict=True):
-            # The small constant keeps silent pixels from decaying into denormal numbers, which are slow.
-            torch.add(counts, sums, alpha=decay, out=sums).add_(1e-12)
+            self._decays, self._gains = self._decays.to(counts.device), self._gains.to(counts.device)
+            self._sums = self._gains.new_zeros(2, *counts.shape)
+        # The small constant keeps silent pixels from decaying into denormal numbers, which are slow.
+        self._sums = torch.addcmul(counts + 1e-12, self._sums, self._decays)
 
     def frame(self) -> Tensor:
         fast, (off, on) = self._sums
         change = on - off
-        signed = 0.5 + 0.5 * change.sign() * self._squash(change.abs(), 12)
-        planes = torch.cat([self._squash(fast, 8), signed[None], self._squash(on + off, 40)[None]])
+        planes = torch.stack([*fast, change.abs(), on + off])
+        planes.mul_(2 / self._pixels).add_(1).log_().mul_(self._gains).clamp_(max=1)
+        planes[2].copysign_(change).mul_(0.5).add_(0.5)
         return planes.mul_(255).add_(0.75).to(torch.uint8)
-
-    def _squash(self, counts: Tensor, top: float) -> Tensor:
-        """A logarithm from 0 to 1, reached at `top` events a pixel. It evens out the cameras' thresholds."""
-        return (counts * (2 / self._pixels)).add_(1).log_().mul_(1 / math.log1p(2 * top)).clamp_(max=1)
 
 
 def box_sums(plane: NDArray[Any], boxes: NDArray[np.float64]) -> tuple[NDArray[Any], NDArray[np.int_]]:
@@ -73,13 +72,13 @@ class RedGreenFrames:
     blank = (0, 0, 0)
 
     def __init__(self, slice_us: int, pool: int) -> None:
-        self._slices: deque[Tensor] = deque(maxlen=math.ceil(_WINDOW_US / slice_us))
+        self._kept, self._slices = math.ceil(_WINDOW_US / slice_us), list[Tensor]()
 
     def add(self, counts: Tensor) -> None:
-        self._slices.append(counts)
+        self._slices = [*self._slices, counts][-self._kept :]
 
     def frame(self) -> Tensor:
-        off, on = torch.stack(list(self._slices)).amax(0).clamp_(max=1) * 255
+        off, on = torch.stack(self._slices).amax(0).clamp_(max=1) * 255
         return torch.stack([on, off, torch.zeros_like(on)])
 
 

@@ -55,7 +55,7 @@ def compile_yolo(
     example = torch.zeros(len(blank), size[1], size[0], dtype=torch.uint8, device=device)
     with torch.random.fork_rng(devices=[]):
         run = accelerated(lambda: _Padded(build(), blank), [example], path.read_bytes(), exact=False)
-    return lambda image: run(image.to(device)).cpu().numpy()
+    return lambda image: run(image).cpu().numpy()
 
 
 def decode(output: NDArray[np.float32], scale: float) -> Boxes:
@@ -70,12 +70,14 @@ def decode(output: NDArray[np.float32], scale: float) -> Boxes:
 class YoloDetector(FrameDetector):
     """A detector from a `detector.safetensors` file."""
 
+    threaded = True
+
     def __init__(self, path: Path, sensor_size: tuple[int, int], slice_us: int, device: torch.device) -> None:
         tensors, settings = load_weights(path, DetectorSettings)
         self._size, self._fades = sensor_size, settings.encoding == "traces"
         self._scale = pool = pool_for(sensor_size, settings.grid)
         super().__init__(settings.encoding, slice_us, pool)
-        blank, self.threaded = ENCODERS[settings.encoding].blank, device.type == "cpu"
+        blank = ENCODERS[settings.encoding].blank
 
         def build() -> Any:
             network = build_yolo(settings, len(blank))

@@ -84,6 +84,7 @@ class FusionDetector(FramesDetector):
     """A detector from a `fusion.safetensors` file. With each frame it sees the whole slices before it."""
 
     pool: int
+    threaded = True
 
     def __init__(
         self, frames: Frames, fallback: Detector | None, path: Path, size: Size, slice_us: int, device: torch.device
@@ -91,9 +92,9 @@ class FusionDetector(FramesDetector):
         super().__init__(frames, fallback)
         tensors, settings = load_weights(path, FusionSettings)
         self._scale = pool = pool_for(size, settings.grid)
-        self.pool, self.threaded = math.gcd(pool, (fallback and fallback.pool) or pool), device.type == "cpu"
+        self.pool = math.gcd(pool, (fallback and fallback.pool) or pool)
         _, height, width = pooled_shape(size, pool)
-        self._silent = torch.zeros(2, height, width, dtype=torch.uint8)
+        self._silent = torch.zeros(2, height, width, dtype=torch.uint8, device=device)
         interval_us = np.clip(max(self.period_us / 3, _LEAST_INTERVAL_US), *settings.interval_us)
         self._slices: deque[Tensor] = deque(maxlen=3 * max(1, round(interval_us / slice_us)))
 

@@ -37,7 +37,7 @@ def fusion_input(frame: Image, counts: Tensor, pool: int) -> Tensor:
     off, on = counts.unflatten(0, (3, -1)).sum(1, dtype=torch.int32).unbind(1)
     intervals = ((on - off) * (STEP / pool**2) + BASE).round_().clamp_(0, 255).to(torch.uint8)
     colours = torch.from_numpy(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)).permute(2, 0, 1)
-    return torch.cat([colours, intervals])
+    return torch.cat([colours.to(intervals.device, non_blocking=True), intervals])
 
 
 def pooled_frame(frame: Image, pool: int) -> Image:

@@ -61,17 +61,19 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
 
 @intrinsic
 def add_scaled(typing: Any, array: Any, index: Any, factor: Any, total: Any) -> Any:
-    """`total + factor * array[index:]`."""
+    """`total + factor * array[index:]`, where `factor` is a number or a vector."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = builder.load(_address(context, builder, signature, arguments, total.lanes), align=1)
-        first = builder.insert_element(vector, arguments[2], ir.IntType(32)(0))
-        factors = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), total.lanes)(None))
+        factors = arguments[2]
+        if factor != total:
+            first = builder.insert_element(vector, factors, ir.IntType(32)(0))
+            factors = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), total.lanes)(None))
         if isinstance(array.dtype, types.Integer):
             return builder.add(arguments[3], builder.mul(vector, factors))
         return builder.fadd(arguments[3], builder.fmul(vector, factors))
 
-    return total(array, types.intp, array.dtype, total), generate
+    return total(array, types.intp, total if factor == total else array.dtype, total), generate
 
 
 @intrinsic

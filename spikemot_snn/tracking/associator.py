@@ -4,7 +4,6 @@ from collections import deque
 from typing import Protocol
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from spikemot_snn.boxes import Boxes, iou, ltwh, make_boxes
@@ -31,6 +30,10 @@ class Associator(Protocol):
     """No track outlives its last detection by more than this."""
     light: bool
     """Whether its tensors are so small that torch's threads would only fight the detector's."""
+
+    def expect(self, counts: Tensor) -> None:
+        """A slice that `observe` will be given, after those already announced. Work on it may start."""
+        return
 
     def observe(self, t_us: int, counts: Tensor | None) -> None:
         """Take the slice that ends now, or None in a long silence."""
@@ -79,6 +82,10 @@ class SiameseAssociator:
     def close(self) -> None:
         if self.estimator:
             self.estimator.close()
+
+    def expect(self, counts: Tensor) -> None:
+        if self.estimator:
+            self.estimator.expect(counts)
 
     def observe(self, t_us: int, counts: Tensor | None) -> None:
         tracks, estimator, settings = self._tracks, self.estimator, self.settings
@@ -130,7 +137,7 @@ class SiameseAssociator:
         if not len(chosen):
             return
         lag = self._lag(chosen)
-        boxes, spread, confidence = estimator.locate(tracks.templates[chosen], tracks.states[chosen, BOX] - lag)
+        boxes, spread, confidence = estimator.locate(tracks.templates_of(chosen), tracks.states[chosen, BOX] - lag)
         self._filter.follow(tracks.states, chosen, boxes + lag, spread / np.maximum(confidence, 0.05)[:, None])
         share = np.minimum((self._t_us - records["searched_us"][chosen]) / 60_000, 0.6)
         records["confidence"][chosen] += share * (confidence - records["confidence"][chosen])
@@ -148,7 +155,7 @@ class SiameseAssociator:
         def verify(old: Indices, new: Indices) -> Floats:
             assert estimator is not None
             lag = self._lag(old)
-            found, _, confidence = estimator.locate(tracks.templates[old], boxes[new] - lag)
+            found, _, confidence = estimator.locate(tracks.templates_of(old), boxes[new] - lag)
             # The object may be in the search region without being the one detected.
             astray = ((found + lag - boxes[new])[:, :2] / (0.35 * boxes[new, 2:] + 2)) ** 2
             belief: Floats = confidence * np.exp(-astray.sum(1) / 2)
@@ -168,7 +175,7 @@ class SiameseAssociator:
         started = self._filter.start(boxes[strangers])
         old, new = np.append(old, known + np.arange(len(started))), np.append(new, np.flatnonzero(strangers))
         if len(old):
-            tracks.add(started, self._blank(len(started)))
+            tracks.add(started)
             tracks.records["searched_us"][known:] = t_us
             self._refresh(old, known)
         activity = self._background.activity(tracks.states[:, BOX].copy())
@@ -199,10 +206,6 @@ class SiameseAssociator:
         records["resting"] = resting & (self._background.moving < 0.5)
         states[records["resting"], SPEED] = 0
 
-    def _blank(self, count: int) -> Tensor:
-        templates = self._tracks.templates
-        return templates.new_zeros(count, *templates.shape[1:])
-
     def _refresh(self, chosen: Indices, known: int) -> None:
         """Cut new templates for the chosen tracks. Those from `known` on have none yet."""
         tracks = self._tracks
@@ -212,13 +215,10 @@ class SiameseAssociator:
         order = np.lexsort((tracks.records["cut_us"][chosen], chosen < known))
         chosen = chosen[order[: max(self.settings.max_searches, len(tracks) - known)]]
         fresh = self.estimator.templates(tracks.states[chosen, BOX] - self._lag(chosen))
-        if tracks.templates.shape[1:] != fresh.shape[1:]:
-            tracks.templates = fresh.new_zeros(len(tracks), *fresh.shape[1:])
         # The older a template, the less of it is worth keeping.
         age = (self._t_us - tracks.records["cut_us"][chosen]) / 50_000
         share = np.where(chosen < known, 1 - (1 - self.settings.refresh) ** age.clip(0.2, 20), 1)
-        weights = torch.from_numpy(share).to(fresh).view(-1, *[1] * (fresh.ndim - 1))
-        tracks.templates[chosen] = tracks.templates[chosen].lerp(fresh, weights)
+        tracks.blend(chosen, fresh, share)
         tracks.records["cut_us"][chosen] = self._t_us
         self._filter.anchor(tracks.states, chosen)
 

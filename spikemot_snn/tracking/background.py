@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikemot_snn.events.compiled import kernel
+from spikemot_snn.models.vectors import add_scaled, load, store
 from spikemot_snn.tracking.estimator import Floats
 
 Plane = NDArray[np.float32]
@@ -18,6 +19,7 @@ Plane = NDArray[np.float32]
 _CELLS, _BLOCKS, _REACH = 20_000, 6, 3
 _FADE, _QUORUM = 0.8, 0.45
 _ACTIVITY_US = 80_000
+_LANES = (0,) * 16
 
 
 @kernel
@@ -69,15 +71,20 @@ def _means(image: Plane, boxes: Floats) -> Floats:
 def _products(a: Plane, b: Plane, down: int, across: int, sums: Floats) -> None:
     """For each block, the sum of `a` times `b` moved down and across. The image's rim is left out."""
     height, width = a.shape[0] - 2 * _REACH, a.shape[1] - 2 * _REACH
-    line = np.empty(width, np.float32)
+    zeros, line = np.zeros((2, width), np.float32)
+    offset = down * a.shape[1] + across
     for j in range(_BLOCKS):
-        line[:] = 0
-        for y in range(_REACH + j * height // _BLOCKS, _REACH + (j + 1) * height // _BLOCKS):
-            here, there = a[y, _REACH:], b[y - down, _REACH - across :]
-            for x in range(width):
-                line[x] += here[x] * there[x]
+        for first in range(0, width, len(_LANES)):
+            x, total = min(first, width - len(_LANES)), load(zeros, 0, _LANES)
+            for y in range(_REACH + j * height // _BLOCKS, _REACH + (j + 1) * height // _BLOCKS):
+                place = y * a.shape[1] + _REACH + x
+                total = add_scaled(b, place - offset, load(a, place, _LANES), total)
+            store(line, x, total)
         for i in range(_BLOCKS):
-            sums[j * _BLOCKS + i] = line[i * width // _BLOCKS : (i + 1) * width // _BLOCKS].sum()
+            block = np.float32(0)
+            for column in range(np.uint64(i * width // _BLOCKS), np.uint64((i + 1) * width // _BLOCKS)):
+                block += line[column]
+            sums[j * _BLOCKS + i] = block
 
 
 @kernel
@@ -118,7 +125,7 @@ class Background:
 
     def observe(self, counts: NDArray[np.uint8], boxes: Floats) -> Floats:
         """Take a slice and the tracks' boxes, and return how far the background has moved since the last slice."""
-        if min(self._size) < 2 * (_REACH + _BLOCKS):
+        if min(self._size) < 2 * _REACH + len(_LANES):
             return self._step
         _totals(counts, self._cell, self._totals)
         cv2.accumulateWeighted(self._totals + 1e-9, self._activity, min(self._slice_us / _ACTIVITY_US, 1))

@@ -30,6 +30,10 @@ class Estimator(Protocol):
     light: bool
     """Whether its tensors are too small to gain from more than one thread."""
 
+    def expect(self, counts: Tensor) -> None:
+        """See `Engine.expect`."""
+        return
+
     def observe(self, counts: Tensor) -> None:
         """Take the next slice, uint8 `[2, H, W]`."""
 
@@ -51,6 +55,10 @@ class Engine(Protocol):
 
     delay: int
     """How many slices the output lags the input."""
+
+    def expect(self, counts: Tensor) -> None:
+        """A slice that `step` will be given, after those already announced. An engine may start on it."""
+        return
 
     def step(self, counts: Tensor) -> Tensor:
         """From one slice of counts to the last layer's spikes, `[H, W, C]`."""

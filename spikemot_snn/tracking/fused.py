@@ -14,6 +14,7 @@ from spikemot_snn.events.binning import pooled_shape
 from spikemot_snn.events.compiled import kernel
 from spikemot_snn.models.backbone import MAX_EVENTS, Backbone, Block
 from spikemot_snn.models.synapses import Synapses
+from spikemot_snn.tracking.estimator import Engine
 
 Floats = NDArray[np.float32]
 _TINY = np.float32(1e-20)
@@ -60,7 +61,7 @@ def _saturated(counts: NDArray[np.uint8], limit: int) -> NDArray[np.uint8]:
     return pairs.view(np.uint8).reshape(counts.shape[1], counts.shape[2], 2)
 
 
-class FusedEngine:
+class FusedEngine(Engine):
     """For a backbone of this project's own SRM or LIF layers, with one setting for all channels.
 
     The backbone does not depend on the tracks, so slices that are announced are done ahead, on a thread.
@@ -78,7 +79,6 @@ class FusedEngine:
             size = self._layers[-1].size
 
     def expect(self, counts: Tensor) -> None:
-        """Start on a slice that `step` will be given, after those already announced."""
         self._coming.append(self._worker.submit(self._spikes, counts))
 
     def step(self, counts: Tensor) -> Tensor:

@@ -36,7 +36,7 @@ def read_score_maps(scores: Floats) -> tuple[Floats, Floats]:
     return weights @ _CELLS / weights.sum(1, keepdims=True), 0.5 + 0.5 * np.tanh(top[:, 0] / 2)
 
 
-class PaperEstimator:
+class PaperEstimator(Estimator):
     """Keeps the event voxel of the whole sensor. A template is the spike train of its voxel, `[T, C, 6, 6]`."""
 
     pool, delay_us, light = 1, 0, False

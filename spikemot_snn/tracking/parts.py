@@ -1,13 +1,11 @@
 """Choosing a tracker's parts by name."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from spikemot_snn.config import Table, changed
 from spikemot_snn.detection.base import Detector, FunctionDetector, GivenDetections
@@ -48,11 +46,6 @@ def choose_device(name: str, backend: Backend = "native") -> torch.device:
     if name.startswith("cuda") and not torch.cuda.is_available():
         raise InputError("the device cuda was asked for, but torch finds no GPU")
     return torch.device(name if name != "auto" else "cuda" if torch.cuda.is_available() else "cpu")
-
-
-def detector_threads() -> int:
-    """One core is left to the rest of the tracker."""
-    return min(max(1, torch.get_num_threads() - 1), 3)
 
 
 def make_estimator(sensor_size: Size, weights: PathLike | None, backend: Backend, device: torch.device) -> Estimator:
@@ -107,13 +100,6 @@ def make_associator(
         return PeerAssociator(name, sensor_size, settings)
     estimator = make_estimator(sensor_size, weights, backend, device) if settings.siamese else None
     return SiameseAssociator(estimator, sensor_size, settings)
-
-
-def backbone_ahead(associator: Associator) -> Callable[[Tensor], None] | None:
-    """The function that starts an associator's backbone on a coming slice, if it can work ahead."""
-    estimator = associator.estimator if isinstance(associator, SiameseAssociator) else None
-    engine = estimator.engine if isinstance(estimator, StreamingEstimator) else None
-    return engine.expect if isinstance(engine, FusedEngine) else None
 
 
 def make_detector(

@@ -10,13 +10,14 @@ from spikemot_snn.boxes.clipping import inside, overhangs
 from spikemot_snn.detection.base import NOTHING
 from spikemot_snn.detection.frames import TraceFrames
 from spikemot_snn.models.settings import pool_for
+from spikemot_snn.tracking.associator import Associator
 from spikemot_snn.tracking.settings import TrackSettings
 
 _CLASSES = {"bytetrack": "ByteTrackTracker", "botsort": "BoTSORTTracker", "ocsort": "OCSORTTracker"}
 _HOLD_US = 1_000_000
 
 
-class PeerAssociator:
+class PeerAssociator(Associator):
     """A frame tracker at its own default settings. BoT-SORT measures the camera's motion on event frames."""
 
     slice_us, delay_us, forget_us, light = 10_000, 0, _HOLD_US, True

@@ -11,11 +11,11 @@ from spikemot_snn.events.binning import pooled_shape
 from spikemot_snn.models.head import TEMPLATE, Head, crop
 from spikemot_snn.models.settings import pool_for
 from spikemot_snn.models.streaming import StreamingNetwork
-from spikemot_snn.runtime import Runner, accelerated, replayed
+from spikemot_snn.runtime import Runner, accelerated, replayed, sent
 from spikemot_snn.tracking.estimator import Engine, Estimate, Floats
 
 
-class TorchEngine:
+class TorchEngine(Engine):
     """The backbone's own modules, whichever host their neurons come from."""
 
     delay = 0
@@ -26,7 +26,8 @@ class TorchEngine:
         self._state: Any = None
 
     def step(self, counts: Tensor) -> Tensor:
-        layers, self._state = self._backbone(counts.to(self._device)[None, None] / self._pixels, self._state)
+        events = counts.to(self._device, non_blocking=True)[None, None] / self._pixels
+        layers, self._state = self._backbone(events, self._state)
         spikes: Tensor = layers[-1][0, 0].permute(1, 2, 0)
         return spikes
 
@@ -102,6 +103,9 @@ class StreamingEstimator:
             for inputs in ((self._traces, boxes), (self._traces, boxes, templates))
         )
 
+    def expect(self, counts: Tensor) -> None:
+        self.engine.expect(counts)
+
     def observe(self, counts: Tensor) -> None:
         # The floor keeps silent traces from decaying into denormal numbers, which are slow.
         self._traces.lerp_(self.engine.step(counts).to(self._traces), self._uptake).clamp_(min=1e-6)
@@ -109,8 +113,9 @@ class StreamingEstimator:
     def _in_batches(self, run: Runner, boxes: Floats, *others: Tensor) -> Tensor:
         """The graphs take a fixed number of boxes, so the last one is repeated to fill them."""
         rows = np.arange(-(-len(boxes) // self._batch) * self._batch).clip(max=len(boxes) - 1)
-        cells = torch.from_numpy((boxes[rows] / self.pool).astype(np.float32)).to(self._traces.device)
-        batches = zip(*(tensor.split(self._batch) for tensor in (cells, *(t[rows] for t in others))), strict=True)
+        cells = sent((boxes[rows] / self.pool).astype(np.float32), self._traces)
+        filled = (tensor.index_select(0, sent(rows, tensor)) for tensor in others)
+        batches = zip(*(tensor.split(self._batch) for tensor in (cells, *filled)), strict=True)
         return torch.cat([run(self._traces, *batch).clone() for batch in batches])[: len(boxes)]
 
     def templates(self, boxes: Floats) -> Tensor:

@@ -4,7 +4,6 @@ import math
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any, Literal, Self
@@ -13,7 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from spikemot_snn.boxes import Boxes, read_times
+from spikemot_snn.boxes import BOX_DTYPE, Boxes, read_times
 from spikemot_snn.config import Table
 from spikemot_snn.detection.base import NOTHING, Detector
 from spikemot_snn.errors import InputError
@@ -26,6 +25,7 @@ from spikemot_snn.tracking import parts
 from spikemot_snn.tracking.associator import Associator
 from spikemot_snn.tracking.schedule import Detect, Moment, Observe, Schedule, Timing
 from spikemot_snn.tracking.settings import TrackSettings
+from spikemot_snn.tracking.workers import Workers
 
 DetectEvery = float | Literal["auto"] | None
 
@@ -62,7 +62,7 @@ class Tracker:
         at = read_times(at) if isinstance(at, str | os.PathLike) else at
         times = None if at is None else np.unique(np.asarray(at, np.int64))
         self._timing = Timing(associator.slice_us, detect_us, associator.forget_us, times)
-        self._workers = ThreadPoolExecutor(parts.detector_threads(), "spikemot-detector")
+        self._workers = Workers(self._device)
         self._closed = False
         self.reset()
 
@@ -157,7 +157,7 @@ class Tracker:
     def close(self) -> None:
         """Stop the threads and processes that it started. A `with` block does this too."""
         self._closed = True
-        self._workers.shutdown(cancel_futures=True)
+        self._workers.close()
         self.associator.close()
 
     def __enter__(self) -> Self:
@@ -172,24 +172,23 @@ class Tracker:
             raise InputError("this tracker is closed")
         rows, waiting = [NOTHING], self._waiting
         early = self.detector.threaded and not self._adaptive
-        expect = None if drain else parts.backbone_ahead(self.associator)
         with torch.inference_mode(), _torch_threads(1 if self.associator.light else torch.get_num_threads()):
             for moment in moments:
                 room = _MOMENTS_AHEAD if early or not drain else 0
                 if isinstance(moment, Detect):
                     self._frames_waiting += 1
-                    moment = Detect(moment.t_us, self._workers.submit(moment.result).result) if early else moment
-                elif isinstance(moment, Observe) and expect:
+                    moment = Detect(moment.t_us, self._workers.start(moment.result)) if early else moment
+                elif isinstance(moment, Observe) and not drain:
                     if moment.counts is None:
                         room = 0  # a silence resets the backbone, which must not have gone past it
                     else:
-                        expect(moment.counts)
+                        self.associator.expect(moment.counts)
                 waiting.append(moment)
                 while len(waiting) > room or self._frames_waiting > _FRAMES_AHEAD:
                     self._act(waiting.popleft(), rows)
             while drain and waiting:
                 self._act(waiting.popleft(), rows)
-        return np.concatenate(rows)
+        return np.concatenate(rows, dtype=BOX_DTYPE)
 
     def _act(self, moment: Moment, rows: list[Boxes]) -> None:
         if isinstance(moment, Observe):

@@ -5,7 +5,9 @@ import torch
 from torch import Tensor
 
 from spikemot_snn.boxes import iou
+from spikemot_snn.runtime import sent
 from spikemot_snn.tracking.estimator import Floats
+from spikemot_snn.tracking.filter import Indices
 
 TRACK_DTYPE = np.dtype(
     [
@@ -27,16 +29,17 @@ TRACK_DTYPE = np.dtype(
     ],
     align=True,
 )
+_TO_CENTRE, _TO_CORNER = (np.eye(4) + half * np.eye(4, k=-2) for half in (0.5, -0.5))
 
 
 def centred(boxes: Floats) -> Floats:
     """Centre x, centre y, width and height."""
-    return np.hstack([boxes[:, :2] + boxes[:, 2:] / 2, boxes[:, 2:]])
+    return boxes @ _TO_CENTRE
 
 
 def cornered(boxes: Floats) -> Floats:
     """Left, top, width and height."""
-    return np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, 2:]])
+    return boxes @ _TO_CORNER
 
 
 def shares(boxes: Floats, others: Floats) -> Floats:
@@ -50,19 +53,31 @@ class Tracks:
 
     def __init__(self) -> None:
         self.records, self.states = np.zeros(0, TRACK_DTYPE), np.zeros((0, 7, 4))
-        self.templates = torch.zeros(0)
+        self._templates = torch.zeros(0)
 
     def __len__(self) -> int:
         return len(self.records)
 
-    def add(self, states: Floats, templates: Tensor) -> None:
+    def add(self, states: Floats) -> None:
         """Append blank tracks in these states."""
-        self.records = np.concatenate([self.records, np.zeros(len(states), TRACK_DTYPE)])
-        self.states = np.concatenate([self.states, states])
-        self.templates = torch.cat([self.templates, templates]) if len(self.templates) else templates
+        if len(states):
+            self.records = np.concatenate([self.records, np.zeros(len(states), TRACK_DTYPE)], dtype=TRACK_DTYPE)
+            self.states = np.concatenate([self.states, states])
+            blank = self._templates.new_zeros(len(states), *self._templates.shape[1:])
+            self._templates = torch.cat([self._templates, blank])
 
     def keep(self, wanted: np.ndarray) -> None:
         """Drop the others."""
         if not wanted.all():
             self.records, self.states = self.records[wanted], self.states[wanted]
-            self.templates = self.templates[wanted]
+            self._templates = self.templates_of(np.flatnonzero(wanted))
+
+    def templates_of(self, chosen: Indices) -> Tensor:
+        return self._templates.index_select(0, sent(chosen, self._templates))
+
+    def blend(self, chosen: Indices, fresh: Tensor, shares: Floats) -> None:
+        """Replace a share of each chosen track's template. The first ones decide the shape and the device of all."""
+        if self._templates.shape[1:] != fresh.shape[1:]:
+            self._templates = fresh.new_zeros(len(self), *fresh.shape[1:])
+        index, weights = sent(chosen, fresh), sent(shares.astype(np.float32), fresh).view(-1, *[1] * (fresh.ndim - 1))
+        self._templates.index_copy_(0, index, self._templates.index_select(0, index).lerp_(fresh, weights.to(fresh)))
