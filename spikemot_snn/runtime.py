@@ -1,5 +1,6 @@
 """Making a network quick for inputs of fixed shapes: OpenVINO on a CPU, and a CUDA graph on a GPU."""
 
+import gc
 import hashlib
 import sys
 import threading
@@ -100,6 +101,7 @@ def replayed(function: Runner) -> Runner:
             with torch.cuda.device(inputs[0].device):
                 for _ in range(2):
                     function(*fixed)
+                gc.collect()  # An old graph that was collected during the recording would spoil it.
                 with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
                     outputs.append(function(*fixed))
         for target, tensor in zip(fixed, inputs, strict=True):

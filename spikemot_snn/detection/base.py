@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,9 +17,10 @@ from spikemot_snn.errors import InputError
 NOTHING = np.zeros(0, BOX_DTYPE)
 Pending = Callable[[], Boxes]
 """Work that no later slice affects, so that another thread may do it."""
+Slice = TypeVar("Slice", Tensor, Tensor | None)
 
 
-def pooled(counts: Tensor | None, factor: int) -> Tensor | None:
+def pooled(counts: Slice, factor: int) -> Slice:
     """A slice of counts, summed over `factor` cells a side."""
     if counts is None or factor == 1:
         return counts

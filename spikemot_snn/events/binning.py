@@ -23,24 +23,31 @@ def is_faulty(column: np.uint64, row: np.uint64, sign: np.int64, width: np.uint6
 
 @kernel
 def count_run(
-    t: Array, x: Array, y: Array, p: Array, first: int, start: int, end: int, counts: Array, ceiling: int
-) -> tuple[int, int]:
+    t: Array, x: Array, y: Array, p: Array, first: int, start: int, end: int, counts: Array, ceiling: int,
+    listed: Array | None,
+) -> tuple[int, int]:  # fmt: skip
     """Count events from `first` into `counts [2, H, W]`, until one is outside `[start, end)` or is faulty.
 
-    Returns that event's index and the latest time counted.
+    Returns that event's index and the latest time counted. With `listed`, each event's cell is written there instead,
+    until that is full.
     """
     height, width = np.uint64(counts.shape[1]), np.uint64(counts.shape[2])
     cells = counts.reshape(-1)
     origin = np.uint64(start)
     span, latest, stop = np.uint64(end) - origin, np.uint64(0), len(t)
-    for i in range(np.uint64(first), np.uint64(len(t))):
+    if listed is not None:
+        stop = min(stop, first + len(listed))
+    for i in range(np.uint64(first), np.uint64(stop)):
         since, column, row, sign = np.uint64(t[i]) - origin, np.uint64(x[i]), np.uint64(y[i]), np.int64(p[i])
         if since >= span or is_faulty(column, row, sign, width, height):
             stop = np.int64(i)  # type: ignore[assignment]
             break
         cell = (np.uint64(sign > 0) * height + row) * width + column
-        count = cells[cell]
-        cells[cell] = count + np.uint8(count < ceiling)
+        if listed is None:
+            count = cells[cell]
+            cells[cell] = count + np.uint8(count < ceiling)
+        else:
+            listed[i - np.uint64(first)] = cell
         latest = max(latest, since)
     return stop, np.int64(origin + latest)  # type: ignore[return-value]
 
@@ -92,7 +99,7 @@ def _count_bins(
                 _clear(voxel, cleared, index + 1)
                 cleared = index + 1
             opens = start + index * step
-            stop, _ = count_run(t, x, y, p, i, opens, opens + min(step, end - opens), voxel[index], ceiling)
+            stop, _ = count_run(t, x, y, p, i, opens, opens + min(step, end - opens), voxel[index], ceiling, None)
             if stop == i:
                 return i, left_out
             i = stop

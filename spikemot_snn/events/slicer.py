@@ -1,13 +1,13 @@
 """Cutting a stream of events into slices on a fixed clock."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spikemot_snn.errors import InputError
-from spikemot_snn.events.binning import count_run, pool_counts, pooled_shape
+from spikemot_snn.events.binning import Columns, count_run, pool_counts, pooled_shape
 from spikemot_snn.events.columns import Array, EventsLike, check_sensor, raw_columns, refuse_event
 from spikemot_snn.events.compiled import kernel
 
@@ -65,9 +65,14 @@ class Slicer:
     ) -> None:
         if slice_us < 1:
             raise InputError(f"a slice must last at least 1 µs, not {slice_us}")
-        width, height = self.sensor_size = check_sensor(sensor_size)
+        self.sensor_size = check_sensor(sensor_size)
         self.slice_us, self.pool, self.mute_hot_pixels = int(slice_us), int(pool), mute_hot_pixels
         self.shape = pooled_shape(self.sensor_size, pool)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget every event, ready for another stream."""
+        width, height = self.sensor_size
         self.first_us: int | None = None
         self.last_us: int | None = None
         self._counts = np.zeros((2, height, width), np.uint8)
@@ -87,7 +92,7 @@ class Slicer:
             if not self._open:
                 # After a flush, a late event must not open a slice that has already come out.
                 self._end_us = (max(time, self._end_us) // self.slice_us + 1) * self.slice_us
-            stop, latest = count_run(t, x, y, p, done, _EARLIEST, self._end_us, self._counts, 255)
+            stop, latest = self._take((t, x, y, p), done)
             if stop == done:
                 refuse_event(x, y, p, done, self.sensor_size)
             if self.first_us is None:
@@ -97,8 +102,14 @@ class Slicer:
 
     def flush(self) -> Iterator[Slice]:
         """Yield the open slice, if there is one."""
-        if not self._open:
-            return
+        if self._open:
+            self._open = False
+            yield Slice(self._end_us, self._close())
+
+    def _take(self, columns: Columns, first: int, listed: Array | None = None) -> tuple[int, int]:
+        return count_run(*columns, first, _EARLIEST, self._end_us, self._counts, 255, listed)
+
+    def _close(self) -> Any:
         if self.mute_hot_pixels:
             _mute_hot_pixels(self._counts, self._streaks, self._totals)
         if self.pool == 1:
@@ -107,5 +118,4 @@ class Slicer:
             counts = np.empty(self.shape, np.uint8)
             pool_counts(self._counts, self.pool, counts)
         self._counts.fill(0)
-        self._open = False
-        yield Slice(self._end_us, counts)
+        return counts

@@ -15,6 +15,7 @@ from spikemot_snn.tracking.estimator import Estimator, Floats
 from spikemot_snn.tracking.filter import BOX, SPEED, BoxFilter, Indices
 from spikemot_snn.tracking.matcher import match
 from spikemot_snn.tracking.settings import TrackSettings
+from spikemot_snn.tracking.slicers import Counts
 from spikemot_snn.tracking.tracks import Tracks, centred, cornered, shares
 
 
@@ -35,7 +36,7 @@ class Associator(Protocol):
         """A slice that `observe` will be given, after those already announced. Work on it may start."""
         return
 
-    def observe(self, t_us: int, counts: Tensor | None) -> None:
+    def observe(self, t_us: int, counts: Counts | None) -> None:
         """Take the slice that ends now, or None in a long silence."""
 
     def associate(self, t_us: int, detections: Boxes) -> None:
@@ -87,7 +88,7 @@ class SiameseAssociator:
         if self.estimator:
             self.estimator.expect(counts)
 
-    def observe(self, t_us: int, counts: Tensor | None) -> None:
+    def observe(self, t_us: int, counts: Counts | None) -> None:
         tracks, estimator, settings = self._tracks, self.estimator, self.settings
         tracks.keep(t_us - tracks.records["seen_us"] <= settings.forget_us)
         self._advance(t_us)
@@ -98,13 +99,13 @@ class SiameseAssociator:
             self._asleep, tracks.records["confidence"], tracks.records["resting"] = True, 0, False
             return
         self._asleep, self._slices = False, self._slices + 1
-        shift = self._background.observe(counts.numpy(), tracks.states[self._fresh(), BOX]) * settings.camera
+        shift = self._background.observe(counts.host.numpy(), tracks.states[self._fresh(), BOX]) * settings.camera
         # A slice's events show where things were at its middle, so half a step is added ahead.
         self._filter.pan(tracks.states, 1.5 * shift - 0.5 * self._pans[-1] - self._pans[-1] * self._spent)
         self._pans.append(shift)
         self._spent = 0.0
         if estimator:
-            estimator.observe(counts)
+            estimator.observe(counts.device)
             if self._slices % settings.estimate_every == 0:
                 self._follow(estimator)
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from spikemot_snn.boxes import Boxes, ltwh, make_boxes
 from spikemot_snn.boxes.clipping import inside, overhangs
@@ -12,6 +11,7 @@ from spikemot_snn.detection.frames import TraceFrames
 from spikemot_snn.models.settings import pool_for
 from spikemot_snn.tracking.associator import Associator
 from spikemot_snn.tracking.settings import TrackSettings
+from spikemot_snn.tracking.slicers import Counts
 
 _CLASSES = {"bytetrack": "ByteTrackTracker", "botsort": "BoTSORTTracker", "ocsort": "OCSORTTracker"}
 _HOLD_US = 1_000_000
@@ -41,12 +41,12 @@ class PeerAssociator(Associator):
     def close(self) -> None:
         """There is nothing to release."""
 
-    def observe(self, t_us: int, counts: Tensor | None) -> None:
+    def observe(self, t_us: int, counts: Counts | None) -> None:
         if counts is None:
             self._frames = None
         elif self._looks:
             self._frames = self._frames or TraceFrames(self.slice_us, self.pool)
-            self._frames.add(counts)
+            self._frames.add(counts.host)
 
     def associate(self, t_us: int, detections: Boxes) -> None:
         self._overhang |= overhangs(detections, self._size)

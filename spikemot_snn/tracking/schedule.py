@@ -6,15 +6,15 @@ Nothing here depends on the tracks or on how the events were chunked, and nothin
 import itertools
 import math
 from collections.abc import Generator, Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from spikemot_snn.detection.base import Detector, Pending, pooled
-from spikemot_snn.events import EventsLike, Slice, Slicer
+from spikemot_snn.events import EventsLike, Slice
+from spikemot_snn.tracking.slicers import Counts, DeviceSlicer, HostSlicer
 
 _SILENCE_US = 1_000_000
 """After so long without an event the networks have nothing left to remember, and are rested."""
@@ -33,7 +33,7 @@ class Observe(NamedTuple):
     """A slice ends. Counts are None in a long silence."""
 
     t_us: int
-    counts: Tensor | None
+    counts: Counts | None
 
 
 class Detect(NamedTuple):
@@ -70,10 +70,16 @@ class Schedule:
     def __init__(
         self, sensor_size: tuple[int, int], pool: int, detector: Detector, timing: Timing, device: torch.device
     ):
-        self._pool, self._detector, self._timing, self._device = pool, detector, timing, device
+        self._pool, self._detector, self._timing = pool, detector, timing
         self._base = math.gcd(pool, detector.pool or pool)
-        self.slicer = Slicer(sensor_size, timing.slice_us, self._base)
-        self._silent = torch.zeros(self.slicer.shape, dtype=torch.uint8)
+        grid = sensor_size, timing.slice_us, self._base
+        self.slicer = DeviceSlicer(*grid, device) if device.type == "cuda" else HostSlicer(*grid)
+        silent = torch.zeros(self.slicer.shape, dtype=torch.uint8)
+        self._silent = Counts(silent, silent.to(device))
+        self.reset()
+
+    def reset(self) -> None:
+        self.slicer.reset()
         self._tick = _NEVER
         self._heard = self._detected = -_NEVER
         self._given = self._own_time(-_NEVER)
@@ -106,9 +112,9 @@ class Schedule:
     def _through(self, closed: Slice) -> Iterator[Moment]:
         yield from self._until(closed.end_us - 1)
         self._tick = closed.end_us
-        yield from self._until(closed.end_us, torch.from_numpy(closed.counts))
+        yield from self._until(closed.end_us, cast(Counts, closed.counts))
 
-    def _until(self, end_us: int, counts: Tensor | None = None) -> Iterator[Moment]:
+    def _until(self, end_us: int, counts: Counts | None = None) -> Iterator[Moment]:
         at, slice_us = self._timing.at, self._timing.slice_us
         while True:
             wanted = int(at[self._reported]) if at is not None and self._reported < len(at) else _NEVER
@@ -142,12 +148,11 @@ class Schedule:
         t_us = self._detector.next_time(after_us)
         return _NEVER if t_us is None else t_us
 
-    def _observe(self, t_us: int, counts: Tensor | None) -> Observe:
+    def _observe(self, t_us: int, counts: Counts | None) -> Observe:
         if counts is not None:
             self._heard = t_us
         elif t_us - self._heard <= _SILENCE_US:
             counts = self._silent
         if self._detector.pool:
-            there = None if counts is None else counts.to(self._device, non_blocking=True)
-            self._detector.observe(pooled(there, self._detector.pool // self._base))
-        return Observe(t_us, pooled(counts, self._pool // self._base))
+            self._detector.observe(counts and pooled(counts.device, self._detector.pool // self._base))
+        return Observe(t_us, counts and counts.pooled(self._pool // self._base))

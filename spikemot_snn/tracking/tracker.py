@@ -4,7 +4,7 @@ import math
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from itertools import chain
 from typing import Any, Literal, Self
 
@@ -51,7 +51,7 @@ class Tracker:
         device: torch.device | None = None,
     ) -> None:
         self.sensor_size, self.detector, self.associator = check_sensor(sensor_size), detector, associator
-        self._adaptive, self._device = detect_every == "auto", device or torch.device("cpu")
+        self._adaptive, device = detect_every == "auto", device or torch.device("cpu")
         if not (
             detect_every is None or self._adaptive or (not isinstance(detect_every, str) and 0 < detect_every < 1e9)
         ):
@@ -61,8 +61,9 @@ class Tracker:
         detect_us = None if detect_every is None or isinstance(detect_every, str) else math.ceil(detect_every * 1000)
         at = read_times(at) if isinstance(at, str | os.PathLike) else at
         times = None if at is None else np.unique(np.asarray(at, np.int64))
-        self._timing = Timing(associator.slice_us, detect_us, associator.forget_us, times)
-        self._workers = Workers(self._device)
+        timing = Timing(associator.slice_us, detect_us, associator.forget_us, times)
+        self.schedule = Schedule(self.sensor_size, associator.pool, detector, timing, device)
+        self._workers, self._reading = Workers(device), ExitStack()
         self._closed = False
         self.reset()
 
@@ -107,9 +108,11 @@ class Tracker:
     @torch.inference_mode()
     def reset(self) -> None:
         """Forget everything, ready for another recording. Identities start again at 1."""
+        self._reading.close()
+        self._reading = ExitStack()
         self.detector.reset()
         self.associator.reset()
-        self.schedule = Schedule(self.sensor_size, self.associator.pool, self.detector, self._timing, self._device)
+        self.schedule.reset()
         self.detector_calls = 0
         self._waiting: deque[Moment] = deque()
         self._frames_waiting, self._finished = 0, False
@@ -144,8 +147,11 @@ class Tracker:
             chunks = source.chunks(ahead=True)
         else:
             chunks = [source] if isinstance(source, np.ndarray | Events | Mapping) else source
-        for piece in read_ahead(self.schedule.cut(chunks)):
-            yield self._run(self.schedule.feed(piece), drain=False)
+        with self._reading as reading:
+            for piece in reading.enter_context(closing(read_ahead(self.schedule.cut(chunks)))):
+                yield self._run(self.schedule.feed(piece), drain=False)
+                if self._closed or reading is not self._reading:
+                    raise InputError("this tracker was closed or reset while it was tracking")
         yield self.finish()
 
     @property
@@ -157,6 +163,7 @@ class Tracker:
     def close(self) -> None:
         """Stop the threads and processes that it started. A `with` block does this too."""
         self._closed = True
+        self._reading.close()
         self._workers.close()
         self.associator.close()
 
@@ -182,7 +189,7 @@ class Tracker:
                     if moment.counts is None:
                         room = 0  # a silence resets the backbone, which must not have gone past it
                     else:
-                        self.associator.expect(moment.counts)
+                        self.associator.expect(moment.counts.device)
                 waiting.append(moment)
                 while len(waiting) > room or self._frames_waiting > _FRAMES_AHEAD:
                     self._act(waiting.popleft(), rows)

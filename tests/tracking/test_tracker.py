@@ -70,6 +70,15 @@ def test_track_gives_the_rows_of_update_and_each_stream_starts_afresh(scene, row
         tracker.update(early[:0])
 
 
+def test_a_stream_that_is_left_halfway_does_not_disturb_the_next(scene, rows):
+    with Tracker.pretrained(SIZE, device="cpu") as tracker:
+        left = tracker.track(scene.recording)
+        next(left)
+        assert np.array_equal(np.concatenate(list(tracker.track(scene.recording))), rows)
+        with pytest.raises(InputError, match="reset while it was tracking"):
+            next(left)
+
+
 def test_tracks_are_not_reported_through_a_days_silence(events):
     last = events[events.t > 1_300_000]
     chunks = [events[events.t < 800_000], Events(t=last.t + 86_400_000_000, x=last.x, y=last.y, p=last.p)]
