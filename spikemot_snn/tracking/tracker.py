@@ -150,8 +150,8 @@ class Tracker:
         with self._reading as reading:
             for piece in reading.enter_context(closing(read_ahead(self.schedule.cut(chunks)))):
                 yield self._run(self.schedule.feed(piece), drain=False)
-                if self._closed or reading is not self._reading:
-                    raise InputError("this tracker was closed or reset while it was tracking")
+                if reading is not self._reading:
+                    raise InputError("this tracker was reset while it was tracking")
         yield self.finish()
 
     @property
@@ -163,7 +163,6 @@ class Tracker:
     def close(self) -> None:
         """Stop the threads and processes that it started. A `with` block does this too."""
         self._closed = True
-        self._reading.close()
         self._workers.close()
         self.associator.close()
 
