@@ -59,7 +59,7 @@ def write_video(
             if image.shape[0] % 2 or image.shape[1] % 2:  # H.264 keeps colour at half the resolution
                 image = np.pad(image, ((0, image.shape[0] % 2), (0, image.shape[1] % 2), (0, 0)), "edge")
             if number == 0:
-                stream.height, stream.width = image.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = image.shape[:2]
                 stream.codec_context.colorspace = _BT601
             frame = av.VideoFrame.from_ndarray(np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420)), "yuv420p")
             frame.pts, frame.time_base = number, Fraction(1, fps)

@@ -21,8 +21,9 @@ def frame_writer(path: PathLike, size: tuple[int, int], fps: float) -> Iterator[
     with atomic_path(path) as scratch, av.open(str(scratch), "w", "mov", {"video_track_timescale": "1000000"}) as file:
         stream = file.add_stream("mjpeg", Fraction(fps).limit_denominator(1001), {"qmin": "2", "qmax": "2"})
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height = size
-        stream.pix_fmt, stream.codec_context.time_base = "yuvj444p", _MICROSECOND
+        codec = stream.codec_context
+        codec.width, codec.height = size
+        codec.pix_fmt, codec.time_base = "yuvj444p", _MICROSECOND
 
         def write(t_us: int, image: Image) -> None:
             frame = av.VideoFrame.from_ndarray(image, "bgr24")

@@ -26,8 +26,8 @@ def make_video(tmp_path):
     def make(numbers, name="camera.mp4", size=(160, 120), codec="libx264", **options):
         with av.open(str(tmp_path / name), "w", options=options) as file:
             stream = file.add_stream(codec, 25)
-            stream.width, stream.height = size
-            stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+            stream.codec_context.width, stream.codec_context.height = size
+            stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
             for number in numbers:
                 frame = av.VideoFrame.from_ndarray(np.full((*size[::-1], 3), 10 * number, np.uint8), "bgr24")
                 frame.pts = number
