@@ -21,6 +21,7 @@ Runner = Callable[..., Tensor]
 """Takes tensors and returns one. On a GPU, the next call overwrites the result."""
 
 _KEPT_GRAPHS = 48
+_RECORDING = threading.Lock()  # torch records one graph at a time
 
 
 def accelerated(build: Callable[[], nn.Module], examples: Sequence[Tensor], key: bytes, *, exact: bool) -> Runner:
@@ -98,11 +99,12 @@ def replayed(function: Runner) -> Runner:
     def run(*inputs: Tensor) -> Tensor:
         if not outputs:
             fixed.extend(tensor.clone() for tensor in inputs)
-            with torch.cuda.device(inputs[0].device):
+            with _RECORDING, torch.cuda.device(inputs[0].device):
                 for _ in range(2):
                     function(*fixed)
                 gc.collect()  # An old graph that was collected during the recording would spoil it.
-                with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
+                # Streams are lent from a pool for each priority, and no running detector has one from this pool.
+                with torch.cuda.graph(graph, stream=torch.cuda.Stream(priority=-1), capture_error_mode="thread_local"):
                     outputs.append(function(*fixed))
         for target, tensor in zip(fixed, inputs, strict=True):
             target.copy_(tensor, non_blocking=True)

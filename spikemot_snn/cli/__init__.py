@@ -7,10 +7,12 @@ import argparse
 import atexit
 import gc
 import importlib
+import signal
 import sys
 from collections.abc import Sequence
 
-from spikemot_snn.errors import InputError
+from spikemot_snn.errors import EXPECTED
+from spikemot_snn.signals import handling
 
 COMMANDS = {
     "demo": "track a generated scene, score it and write a video",
@@ -44,8 +46,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.set_defaults(run=module.run)
     args = parser.parse_args(words)
     try:
-        args.run(args)
-    except (InputError, OSError, ImportError) as error:
+        with handling(signal.default_int_handler, signal.SIGTERM):  # as torchrun and schedulers send
+            args.run(args)
+    except EXPECTED as error:
         print(f"spikemot {args.command}: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt as interrupt:

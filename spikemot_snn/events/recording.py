@@ -95,7 +95,7 @@ class Recording(ABC):
         """`(start_us, end_us)`, or None if finding them would take a pass over the file."""
         return self._span if "summary" in vars(self) else None
 
-    def chunks(self, *, ahead: bool = False) -> Iterator[Events]:
+    def chunks(self, *, ahead: bool = False) -> Generator[Events, None, None]:
         """Every event in file order, in chunks that are never empty.
 
         With `ahead`, a thread decodes the next few chunks meanwhile. Do not fork until such an iterator has ended.

@@ -1,88 +1,101 @@
 """Tracking several recordings at once.
 
 Each has a process of its own. Python's share of the work bounds one recording long before a GPU does, so neither
-threads nor one tensor for all of them would lift that bound.
+threads nor one tensor for all of them would lift that bound. They are not a pool, which ends all if one is killed.
 """
 
-import itertools
 import multiprocessing
-import os
 import signal
 import threading
+import traceback
+from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
-from multiprocessing.connection import Connection
-from typing import TYPE_CHECKING, Any
+from contextlib import ExitStack, suppress
+from multiprocessing.connection import Connection, wait
+from typing import Any, cast
 
-from spikemot_snn.errors import InputError
-from spikemot_snn.files import partial_path
+import torch
 
-if TYPE_CHECKING:  # A new process imports this module, and must reach `_begin` before Ctrl-C does.
-    from spikemot_snn.tracking.jobs import Outcome
-    from spikemot_snn.tracking.planning import Job
-
-_stopped, _busy = threading.Event(), threading.Lock()
+from spikemot_snn.errors import EXPECTED, InputError
+from spikemot_snn.signals import handling
+from spikemot_snn.tracking.jobs import Outcome, run_job
+from spikemot_snn.tracking.planning import Job
 
 
-def run_jobs(jobs: Sequence["Job"], batch: int = 1, **options: Any) -> Iterator["Outcome"]:
+def run_jobs(jobs: Sequence[Job], batch: int = 1, **options: Any) -> Iterator[Outcome]:
     """`run_job` on up to `batch` jobs at a time. Outcomes come as the jobs end.
 
     After an error no other job starts, and those that are under way are finished.
     """
-    import torch
-
-    from spikemot_snn.tracking.jobs import run_job
-
     if batch < 1:
         raise InputError(f"a batch holds at least one recording, not {batch}")
     if (batch := min(batch, len(jobs))) < 2:
         yield from (run_job(job, **options) for job in jobs)
         return
-    context, threads = multiprocessing.get_context("spawn"), max(1, torch.get_num_threads() // batch)
-    listener, leash = context.Pipe(duplex=False)
-    coming, running, errors = iter(jobs), dict[Future["Outcome"], "Job"](), list[BaseException]()
-    try:
-        with listener, ProcessPoolExecutor(batch, context, _begin, (listener, threads)) as processes, leash:
-            while True:
-                for job in itertools.islice(coming, 0 if errors else batch - len(running)):
-                    running[processes.submit(_run, job, options)] = job
-                if not running:
-                    break
-                for ended in wait(running, return_when=FIRST_COMPLETED).done:
-                    del running[ended]
-                    if error := ended.exception():
-                        errors.append(error)
+    waiting, running, errors = deque(jobs), dict[Connection, Job](), list[BaseException]()
+    listener, leash = multiprocessing.Pipe(duplex=False)
+    with ExitStack() as workers, listener, leash:
+        idle = [_start(workers, listener, max(1, torch.get_num_threads() // batch), options) for _ in range(batch)]
+        try:
+            while running or (waiting and not errors):
+                while idle and waiting and not errors:
+                    line = idle.pop()
+                    running[line] = waiting.popleft()
+                    with suppress(ConnectionError):  # its death is noticed below
+                        line.send(running[line])
+                for line in cast(list[Connection], wait(list(running))):
+                    idle.append(line)
+                    if isinstance(answer := _answer(line, running.pop(line)), Outcome):
+                        yield answer
                     else:
-                        yield ended.result()
-        if errors:
-            raise errors[0]
-    except BrokenExecutor:
-        raise InputError("a tracking process was killed; if memory ran out, lower --batch") from None
-    except KeyboardInterrupt:
-        kept = [str(path) for job in running.values() if (path := partial_path(job.out)).exists()]
-        raise KeyboardInterrupt(*[f"the tracks so far are in {', '.join(kept)}"] * bool(kept)) from None
+                        errors.append(answer)
+        except KeyboardInterrupt:
+            leash.close()
+            answers = (_answer(line, job) for line, job in running.items())
+            stopped = [answer for answer in answers if isinstance(answer, KeyboardInterrupt)]
+            raise KeyboardInterrupt(*(words for answer in stopped for words in answer.args)) from None
+    for error in errors:
+        if not isinstance(error, EXPECTED):
+            raise error
+    if errors:
+        left = [f"{len(waiting)} of the {len(jobs)} recordings were not started"] * bool(waiting)
+        raise InputError("; ".join([*dict.fromkeys(map(str, errors)), *left]))
 
 
-def _begin(listener: Connection, threads: int) -> None:
-    """A worker heeds its parent alone: it stops when the pipe closes, and ends if the parent has."""
+def _start(workers: ExitStack, listener: Connection, threads: int, options: dict[str, Any]) -> Connection:
+    """A new worker's line. The worker is waited for when `workers` closes."""
+    line, far_end = multiprocessing.Pipe()
+    process = multiprocessing.get_context("spawn").Process(target=_serve, args=(far_end, listener, threads, options))
+    with far_end, handling(signal.SIG_IGN, signal.SIGINT):  # It inherits this, for the seconds that its imports take.
+        process.start()
+    workers.callback(process.join)
+    return workers.enter_context(line)
+
+
+def _answer(line: Connection, job: Job) -> Outcome | BaseException:
+    try:
+        return cast(Outcome | BaseException, line.recv())
+    except (EOFError, ConnectionError):
+        return InputError(f"the process for {job.sequence.recording.path} was killed; if memory ran out, lower --batch")
+
+
+def _serve(line: Connection, listener: Connection, threads: int, options: dict[str, Any]) -> None:
+    """Run the jobs that come. The listener's pipe closes when the parent stops or dies, and stands for Ctrl-C."""
+    stop = threading.Event()
+
+    def watch() -> None:
+        wait([listener])
+        stop.set()
+
+    threading.Thread(target=watch, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_watch, args=(listener,), daemon=True).start()
-    import torch
-
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
     torch.set_num_threads(threads)
-
-
-def _watch(listener: Connection) -> None:
-    multiprocessing.connection.wait([listener])
-    _stopped.set()
-    if parent := multiprocessing.parent_process():
-        parent.join()
-    with _busy:
-        os._exit(1)
-
-
-def _run(job: "Job", options: dict[str, Any]) -> "Outcome":
-    from spikemot_snn.tracking.jobs import run_job
-
-    with _busy:
-        return run_job(job, _stopped, **options)
+    with suppress(EOFError, ConnectionError):
+        while True:
+            job = line.recv()
+            try:
+                line.send(KeyboardInterrupt() if stop.is_set() else run_job(job, stop, **options))
+            except (Exception, KeyboardInterrupt) as error:
+                error.add_note(traceback.format_exc())
+                line.send(error)

@@ -98,3 +98,4 @@ class FusedEngine(Engine):
 
     def close(self) -> None:
         self._worker.shutdown(cancel_futures=True)
+        self._coming.clear()  # `wait` would never return for the cancelled ones

@@ -10,6 +10,7 @@ import torch
 from spikemot_snn.config import Table, changed
 from spikemot_snn.detection.base import Detector, FunctionDetector, GivenDetections
 from spikemot_snn.detection.yolo import YoloDetector, ultralytics_function
+from spikemot_snn.devices import find_device
 from spikemot_snn.errors import InputError
 from spikemot_snn.events.binning import pooled_shape
 from spikemot_snn.events.frames import Frames
@@ -43,9 +44,7 @@ def choose_device(name: str, backend: Backend = "native") -> torch.device:
     _check("device", name.partition(":")[0], DEVICES)
     if not callable(backend):
         _check("backend", backend, BACKENDS)
-    if name.startswith("cuda") and not torch.cuda.is_available():
-        raise InputError("the device cuda was asked for, but torch finds no GPU")
-    return torch.device(name if name != "auto" else "cuda" if torch.cuda.is_available() else "cpu")
+    return find_device(name)
 
 
 def make_estimator(sensor_size: Size, weights: PathLike | None, backend: Backend, device: torch.device) -> Estimator:

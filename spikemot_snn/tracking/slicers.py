@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from spikemot_snn.detection.base import pooled
+from spikemot_snn.devices import inference_on
 from spikemot_snn.events import Slicer
 from spikemot_snn.events.binning import Columns
 from spikemot_snn.events.columns import Array
@@ -58,12 +59,11 @@ class DeviceSlicer(Slicer):
         super().reset()
         self._sums.zero_()
         self._device_streaks.zero_()
-        # The stream is the tracker's, though another thread may do the binning.
-        self._filled, self._stream = 0, torch.cuda.current_stream(self._sums.device)
+        self._filled = 0
 
     def _take(self, columns: Columns, first: int, listed: Array | None = None) -> tuple[int, int]:
         if self._filled == _LISTED:
-            with torch.inference_mode(), torch.cuda.stream(self._stream):
+            with inference_on(self._sums.device):
                 self._send()
                 self._sums.clamp_(max=255)
         stop, latest = super()._take(columns, first, self._cells[self._filled :])
@@ -75,7 +75,7 @@ class DeviceSlicer(Slicer):
         self._filled = 0
 
     def _close(self) -> Counts:
-        with torch.inference_mode(), torch.cuda.stream(self._stream):
+        with inference_on(self._sums.device):
             self._send()
             counts = self._finish(self._sums).clone()
             self._sums.zero_()

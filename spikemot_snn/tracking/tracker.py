@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from spikemot_snn.boxes import BOX_DTYPE, Boxes, read_times
 from spikemot_snn.config import Table
 from spikemot_snn.detection.base import NOTHING, Detector
+from spikemot_snn.devices import inference_on
 from spikemot_snn.errors import InputError
 from spikemot_snn.events import Events, EventsLike, Recording, check_sensor
 from spikemot_snn.events.ahead import read_ahead
@@ -64,7 +65,7 @@ class Tracker:
         timing = Timing(associator.slice_us, detect_us, associator.forget_us, times)
         self.schedule = Schedule(self.sensor_size, associator.pool, detector, timing, device)
         self._workers, self._reading = Workers(device), ExitStack()
-        self._closed = False
+        self._device, self._closed = device, False
         self.reset()
 
     @classmethod
@@ -105,21 +106,21 @@ class Tracker:
             keeper.close()
             raise
 
-    @torch.inference_mode()
     def reset(self) -> None:
         """Forget everything, ready for another recording. Identities start again at 1."""
         self._reading.close()
         self._reading = ExitStack()
-        self.detector.reset()
-        self.associator.reset()
-        self.schedule.reset()
+        with inference_on(self._device):
+            self.detector.reset()
+            self.associator.reset()
+            self.schedule.reset()
         self.detector_calls = 0
         self._waiting: deque[Moment] = deque()
-        self._frames_waiting, self._finished = 0, False
+        self._frames_waiting, self._finished, self._tracking = 0, False, False
 
     def update(self, events: EventsLike) -> Boxes:
         """Take the next events, and return the rows for all times up to the last of them."""
-        if self._finished:
+        if self._finished or self._tracking:
             self.reset()
         times, latest = raw_columns(events)[0], self.schedule.slicer.last_us
         if len(times) and latest is not None and int(times[-1]) < latest - _LATE_US:
@@ -131,6 +132,9 @@ class Tracker:
 
         The next events start a new stream.
         """
+        if self._tracking:  # `track` was left halfway, and has taken events beyond its rows
+            self.reset()
+            return NOTHING.copy()
         self._finished = True
         return self._run(self.schedule.finish(), drain=True)
 
@@ -139,19 +143,26 @@ class Tracker:
 
         It is quicker than `update`, since other threads take the next chunks and work on them meanwhile.
         """
+        self._check_open()
         self.reset()
         chunks: Iterable[EventsLike]
         if isinstance(source, Recording):
             if source.stated_size not in (None, self.sensor_size):
                 raise InputError(f"{source.path} has a sensor of {source.stated_size}, not {self.sensor_size}")
-            chunks = source.chunks(ahead=True)
+            chunks = self._reading.enter_context(closing(source.chunks(ahead=True)))
+        elif isinstance(source, np.ndarray | Events | Mapping):
+            chunks = [source]
+        elif source is None or isinstance(source, str | os.PathLike):
+            raise InputError(f"track takes events, chunks of them or what open_recording returns, not {source!r}")
         else:
-            chunks = [source] if isinstance(source, np.ndarray | Events | Mapping) else source
+            chunks = source
+        self._tracking = True
         with self._reading as reading:
             for piece in reading.enter_context(closing(read_ahead(self.schedule.cut(chunks)))):
                 yield self._run(self.schedule.feed(piece), drain=False)
                 if reading is not self._reading:
                     raise InputError("this tracker was reset while it was tracking")
+        self._tracking = False
         yield self.finish()
 
     @property
@@ -163,6 +174,7 @@ class Tracker:
     def close(self) -> None:
         """Stop the threads and processes that it started. A `with` block does this too."""
         self._closed = True
+        self._reading.close()
         self._workers.close()
         self.associator.close()
 
@@ -172,13 +184,16 @@ class Tracker:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _run(self, moments: Iterator[Moment], drain: bool) -> Boxes:
-        """Start the detector and the backbone on each moment as it comes, and let the associator catch up meanwhile."""
+    def _check_open(self) -> None:
         if self._closed:
             raise InputError("this tracker is closed")
+
+    def _run(self, moments: Iterator[Moment], drain: bool) -> Boxes:
+        """Start the detector and the backbone on each moment as it comes, and let the associator catch up meanwhile."""
+        self._check_open()
         rows, waiting = [NOTHING], self._waiting
         early = self.detector.threaded and not self._adaptive
-        with torch.inference_mode(), _torch_threads(1 if self.associator.light else torch.get_num_threads()):
+        with inference_on(self._device), _torch_threads(1 if self.associator.light else torch.get_num_threads()):
             for moment in moments:
                 room = _MOMENTS_AHEAD if early or not drain else 0
                 if isinstance(moment, Detect):

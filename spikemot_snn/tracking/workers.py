@@ -7,6 +7,7 @@ import torch
 
 from spikemot_snn.boxes import Boxes
 from spikemot_snn.detection.base import Pending
+from spikemot_snn.devices import inference_on
 
 
 class Workers:
@@ -21,15 +22,15 @@ class Workers:
     def start(self, work: Pending) -> Pending:
         """Begin `work`, and return the function that waits for its result."""
         if self._stream is not None:
-            work = partial(_after, torch.cuda.current_stream(self._device), self._stream, work)
+            work = partial(_beside, self._device, self._stream, work)
         return self._threads.submit(work).result
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
 
 
-def _after(first: torch.cuda.Stream, own: torch.cuda.Stream, work: Pending) -> Boxes:
-    """`first` makes the inputs. `work` holds them until its result is on the host, so their memory is not reused."""
-    own.wait_stream(first)
-    with torch.cuda.stream(own):
+def _beside(device: torch.device, own: torch.cuda.Stream, work: Pending) -> Boxes:
+    """The default stream makes the inputs. `work` holds them until it has its result, so their memory is not reused."""
+    with inference_on(device, own):
+        own.wait_stream(torch.cuda.default_stream(device))
         return work()

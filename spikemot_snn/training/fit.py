@@ -4,7 +4,6 @@ import itertools
 import logging
 import os
 import signal
-import threading
 import traceback
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,9 +19,11 @@ from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvir
 from lightning.pytorch.loggers import TensorBoardLogger
 from tqdm import tqdm
 
+from spikemot_snn.devices import find_device
 from spikemot_snn.errors import InputError
 from spikemot_snn.files import PathLike
 from spikemot_snn.ranks import local_device, rank_and_count
+from spikemot_snn.signals import handling
 from spikemot_snn.training.checkpoints import SafeCheckpoints
 from spikemot_snn.training.keeper import Keeper, Outcome, Stopped
 from spikemot_snn.training.samples import Batch, Clips, count, joined
@@ -34,10 +35,7 @@ _LEAD, _REMADE = 16, 512
 
 def training_device(name: str) -> torch.device:
     """This rank's device."""
-    name = local_device(name)
-    if name.startswith("cuda") and not torch.cuda.is_available():
-        raise InputError("the device cuda was asked for, but torch finds no GPU")
-    return torch.device({"auto": "cuda:0" if torch.cuda.is_available() else "cpu", "cuda": "cuda:0"}.get(name, name))
+    return find_device(local_device(name))
 
 
 def fit(
@@ -169,13 +167,10 @@ def _stopping_at_signals(keeper: Keeper) -> Iterator[None]:
             raise Stopped
         keeper.signalled = True
 
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    handlers = {number: signal.signal(number, note) for number in numbers}
-    try:
-        yield
-    except (Stopped, SystemExit):  # the second is how Lightning ends at SIGTERM
-        raise KeyboardInterrupt(f"the same command goes on from {keeper.checkpoint}") from None
-    finally:
-        keeper.close()
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
+    with handling(note, signal.SIGINT, signal.SIGTERM):
+        try:
+            yield
+        except (Stopped, SystemExit):  # the second is how Lightning ends at SIGTERM
+            raise KeyboardInterrupt(f"the same command goes on from {keeper.checkpoint}") from None
+        finally:
+            keeper.close()

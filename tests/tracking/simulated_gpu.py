@@ -129,7 +129,8 @@ def simulated_gpu(monkeypatch):
     def stream(device=None, **options):
         return SimpleNamespace(wait_stream=lambda other: None)
 
-    stand_ins = {"Stream": stream, "current_stream": stream, "stream": nullcontext, "device": nullcontext}
+    stand_ins = {"Stream": stream, "default_stream": stream, "stream": nullcontext, "device": nullcontext}
+    stand_ins |= {"device_count": lambda: 1, "current_device": lambda: 0}
     for name, value in (stand_ins | {"is_available": lambda: True, "CUDAGraph": Graph, "graph": Graph.record}).items():
         monkeypatch.setattr(torch.cuda, name, value)
     monkeypatch.setattr(ops, "_HAS_TRITON", False)

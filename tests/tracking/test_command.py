@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import av
 import numpy as np
+import psutil
 import pytest
 
 from spikemot_snn import Tracker
@@ -151,16 +152,47 @@ def test_an_error_in_a_batch_is_named_and_spares_the_job_beside_it(scene, three,
     assert [file.name for file in (tmp_path / "out").iterdir()] == ["2.txt"]
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs process groups")
-def test_ctrl_c_keeps_each_recordings_tracks_in_a_batch(events, tmp_path):
-    for name in "ab":
-        write_events(tmp_path / f"{name}.h5", (replace(events, t=events.t + 1_500_000 * n) for n in range(40)), SIZE)
-    command = [sys.executable, "-m", "spikemot_snn", "track", "a.h5", "b.h5", "--out", "out", "--batch", "2"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True) as run:
-        while run.poll() is None and sum(file.stat().st_size > 0 for file in tmp_path.glob("out/.*")) < 2:
-            time.sleep(0.05)
-        os.killpg(run.pid, signal.SIGINT)
-        message = run.communicate()[1]
-    kept = sorted((tmp_path / "out").iterdir())
-    assert (run.returncode, [file.name for file in kept]) == (130, ["a.partial.txt", "b.partial.txt"])
+def test_a_batch_names_every_error_and_counts_what_it_left(three, tmp_path, capsys):
+    (tmp_path / "det").mkdir()
+    for name in "123":
+        (tmp_path / f"det/{name}.txt").write_text("0,-1,0.1,0.1,0.2,0.2,0,1\n")
+    assert track(*three, "--out", tmp_path / "out", "--detections", tmp_path / "det", "--batch", 2) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "1.txt is over" in line and "2.txt is over" in line and "1 of the 3 recordings were not started" in line
+
+
+@pytest.fixture
+def under_way(events, tmp_path):
+    """Starts the command on two recordings, and returns once `batch` of them are being written."""
+    if os.name != "posix":
+        pytest.skip("needs process groups")
+
+    def start(batch, repeats=40):
+        for name in "ab":
+            chunks = (replace(events, t=events.t + 1_500_000 * n) for n in range(repeats))
+            write_events(tmp_path / f"{name}.h5", chunks, SIZE)
+        command = [sys.executable, "-m", "spikemot_snn", "track", "a.h5", "b.h5", "--out", "out", f"--batch={batch}"]
+        run = subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True)
+        while run.poll() is None and sum(file.stat().st_size > 0 for file in tmp_path.glob("out/.*")) < batch:
+            time.sleep(0.02)
+        return run
+
+    return start
+
+
+@pytest.mark.parametrize(("batch", "number"), [(2, signal.SIGINT), (2, signal.SIGTERM), (1, signal.SIGTERM)])
+def test_a_signal_keeps_each_recordings_tracks(under_way, tmp_path, batch, number):
+    run = under_way(batch)
+    os.killpg(run.pid, number)
+    message, kept = run.communicate(timeout=60)[1], sorted((tmp_path / "out").iterdir())
+    assert (run.returncode, [file.name for file in kept]) == (130, ["a.partial.txt", "b.partial.txt"][:batch])
     assert message.count("\n") == 1 and all(file.name in message and len(read_boxes(file)) for file in kept)
+
+
+def test_a_killed_process_spares_the_recording_beside_it(under_way, tmp_path):
+    run = under_way(2, repeats=4)
+    for child in psutil.Process(run.pid).children():
+        if any(file.path.startswith(str(tmp_path / "out/.a.")) for file in child.open_files()):
+            child.kill()
+    assert "a.h5 was killed" in run.communicate(timeout=60)[1] and run.returncode == 1
+    assert read_boxes(tmp_path / "out/b.txt")["t"].max() >= 5_900_000 and not (tmp_path / "out/a.txt").exists()

@@ -131,6 +131,12 @@ def test_the_tracking_thread_waits_for_the_gpu_only_to_read_a_search(events, mon
     assert traffic["waits"] - 1 == len(searches) >= 10  # The last slice is closed on this thread.
 
 
+@pytest.mark.parametrize(("device", "message"), [("cuda:99", "torch finds only"), ("cuda:x", "is not a device")])
+def test_a_gpu_that_is_not_there_is_named(gpu, device, message):
+    with gpu(), pytest.raises(InputError, match=message):
+        Tracker.pretrained(SIZE, device=device)
+
+
 @pytest.mark.parametrize(
     "mistake", [lambda x: x + torch.ones(3), lambda x: x.numpy(), lambda x: torch.ones(4)[x.long()]]
 )

@@ -2,6 +2,7 @@
 
 import itertools
 import socket
+import threading
 
 import numpy as np
 import pytest
@@ -77,6 +78,36 @@ def test_a_stream_that_is_left_halfway_does_not_disturb_the_next(scene, rows):
         assert np.array_equal(np.concatenate(list(tracker.track(scene.recording))), rows)
         with pytest.raises(InputError, match="reset while it was tracking"):
             next(left)
+
+
+@pytest.mark.parametrize("finished", [False, True])
+def test_update_starts_afresh_after_a_track_that_was_left(events, rows, finished):
+    with Tracker.pretrained(SIZE, device="cpu") as tracker:
+        left = tracker.track(events)
+        next(left)
+        assert not (finished and len(tracker.finish()))
+        assert np.array_equal(tracker.update(events[events.t < 405_000]), rows[rows["t"] <= 400_000])
+        with pytest.raises(InputError, match="reset while it was tracking"):
+            next(left)
+
+
+def test_closing_halfway_leaves_no_thread_and_nothing_to_wait_for(scene, events):
+    before = set(threading.enumerate())
+    with Tracker.pretrained(SIZE, device="cpu") as tracker:
+        with pytest.raises(InputError, match="what open_recording returns"):
+            next(tracker.track(scene.events_path))
+        left = tracker.track(scene.recording)
+        next(left)
+        for _ in range(200):  # more than the backbone gets through before it is closed
+            tracker.associator.expect(torch.ones(tracker.schedule.slicer.shape, dtype=torch.uint8))
+    assert not [thread.name for thread in set(threading.enumerate()) - before if "spikemot" in thread.name]
+    for stream in (left, tracker.track(events)):
+        with pytest.raises(InputError, match="closed"):
+            next(stream)
+    resetting = threading.Thread(target=tracker.reset, daemon=True)
+    resetting.start()
+    resetting.join(30)
+    assert not resetting.is_alive()
 
 
 def test_tracks_are_not_reported_through_a_days_silence(events):
