@@ -15,7 +15,7 @@ PathLike = str | os.PathLike[str]
 def atomic_path(path: PathLike, *, keep_partial: bool = False) -> Iterator[Path]:
     """Yield a scratch path with the same suffix, which replaces `path` if the block succeeds.
 
-    With `keep_partial`, Ctrl-C leaves what was written so far at `partial_path(path)`.
+    With `keep_partial`, Ctrl-C leaves what was written so far, if anything, at `partial_path(path)`.
     """
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
@@ -26,7 +26,7 @@ def atomic_path(path: PathLike, *, keep_partial: bool = False) -> Iterator[Path]
         yield scratch
         scratch.replace(target)
     except KeyboardInterrupt:
-        if keep_partial and scratch.exists():
+        if keep_partial and scratch.exists() and scratch.stat().st_size:
             scratch.replace(partial_path(path))
         raise
     finally:

@@ -73,14 +73,14 @@ def run_job(job: Job, stop: threading.Event | None = None, **options: Any) -> Ou
             ) as writer:
                 for rows in _with_progress(tracker, recording, job.sequence.name, hidden=stop is not None):
                     writer.write(rows)
-                    _heed(stop)
                     identities.update(np.unique(rows["id"]).tolist())
                     boxes += len(rows)
                     kept += [rows] if job.video else []
+                    _heed(stop)
                 slicer = tracker.schedule.slicer
                 _check_clocks(recording.path, (slicer.first_us or 0, slicer.last_us or 0), clocks)
         except KeyboardInterrupt:
-            raise KeyboardInterrupt(f"the tracks so far are in {partial_path(job.out)}") from None
+            raise KeyboardInterrupt(*[f"the tracks so far are in {partial_path(job.out)}"] * bool(boxes)) from None
         outcome = Outcome(
             job,
             len(identities),
@@ -93,7 +93,10 @@ def run_job(job: Job, stop: threading.Event | None = None, **options: Any) -> Ou
     if job.video:
         from spikemot_snn.drawing import write_video
 
-        write_video(job.video, recording, np.concatenate(kept), each_frame=partial(_heed, stop) if stop else None)
+        try:
+            write_video(job.video, recording, np.concatenate(kept), each_frame=partial(_heed, stop) if stop else None)
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(f"{job.out} is complete, but has no video") from None
     return outcome
 
 

@@ -39,12 +39,12 @@ def _check(what: str, name: str, choices: tuple[str, ...]) -> None:
         raise InputError(f"unknown {what} {name!r}; choose from {', '.join(choices)}")
 
 
-def choose_device(name: str, backend: Backend = "native") -> torch.device:
+def choose_device(name: str | torch.device, backend: Backend = "native") -> torch.device:
     """`auto` is the GPU where there is one."""
-    _check("device", name.partition(":")[0], DEVICES)
+    _check("device", str(name).partition(":")[0], DEVICES)
     if not callable(backend):
         _check("backend", backend, BACKENDS)
-    return find_device(name)
+    return find_device(str(name))
 
 
 def make_estimator(sensor_size: Size, weights: PathLike | None, backend: Backend, device: torch.device) -> Estimator:

@@ -3,7 +3,7 @@
 import math
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from itertools import chain
 from typing import Any, Literal, Self
@@ -29,6 +29,7 @@ from spikemot_snn.tracking.settings import TrackSettings
 from spikemot_snn.tracking.workers import Workers
 
 DetectEvery = float | Literal["auto"] | None
+Source = Recording | EventsLike | Iterable[EventsLike]
 
 _FRAMES_AHEAD, _MOMENTS_AHEAD = 3, 64
 _LATE_US = 1_000_000
@@ -75,7 +76,7 @@ class Tracker:
         *,
         weights: PathLike | None = None,
         backend: parts.Backend = "native",
-        device: str = "auto",
+        device: str | torch.device = "auto",
         detector: Any = None,
         detect_every: DetectEvery = None,
         associator: str = "spikemot",
@@ -138,27 +139,26 @@ class Tracker:
         self._finished = True
         return self._run(self.schedule.finish(), drain=True)
 
-    def track(self, source: Recording | EventsLike | Iterable[EventsLike]) -> Iterator[Boxes]:
+    def track(self, source: Source) -> Iterator[Boxes]:
         """The rows of a whole recording or series of chunks, piece by piece.
 
         It is quicker than `update`, since other threads take the next chunks and work on them meanwhile.
         """
         self._check_open()
+        chunks = self._chunks(source)
         self.reset()
-        chunks: Iterable[EventsLike]
-        if isinstance(source, Recording):
-            if source.stated_size not in (None, self.sensor_size):
-                raise InputError(f"{source.path} has a sensor of {source.stated_size}, not {self.sensor_size}")
-            chunks = self._reading.enter_context(closing(source.chunks(ahead=True)))
-        elif isinstance(source, np.ndarray | Events | Mapping):
-            chunks = [source]
-        elif source is None or isinstance(source, str | os.PathLike):
-            raise InputError(f"track takes events, chunks of them or what open_recording returns, not {source!r}")
-        else:
-            chunks = source
         self._tracking = True
         with self._reading as reading:
-            for piece in reading.enter_context(closing(read_ahead(self.schedule.cut(chunks)))):
+            reading.enter_context(closing(chunks))
+            pieces = reading.enter_context(closing(read_ahead(self.schedule.cut(chunks))))
+            while True:
+                try:
+                    piece = next(pieces, None)
+                except Exception:  # the events before a failure keep their rows
+                    yield self._run(iter(()), drain=True)
+                    raise
+                if piece is None:
+                    break
                 yield self._run(self.schedule.feed(piece), drain=False)
                 if reading is not self._reading:
                     raise InputError("this tracker was reset while it was tracking")
@@ -183,6 +183,17 @@ class Tracker:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+    def _chunks(self, source: Source) -> Generator[EventsLike, None, None]:
+        """Closing the result leaves a caller's own iterator open."""
+        if isinstance(source, Recording):
+            if source.stated_size not in (None, self.sensor_size):
+                raise InputError(f"{source.path} has a sensor of {source.stated_size}, not {self.sensor_size}")
+            return source.chunks(ahead=True)
+        chunks = [source] if isinstance(source, np.ndarray | Events | Mapping) else source
+        if isinstance(chunks, str) or not (isinstance(chunks, Iterable) or hasattr(chunks, "__getitem__")):
+            raise InputError(f"track takes events, chunks of them or what open_recording returns, not {source!r}")
+        return (events for events in chunks)
 
     def _check_open(self) -> None:
         if self._closed:

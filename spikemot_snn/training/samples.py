@@ -1,5 +1,6 @@
 """The supply of samples. Each clip has its own seed, so it is the same whichever worker makes it, and whenever."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -33,12 +34,14 @@ class Clips(Dataset[Batch]):
             num_workers=workers,
             collate_fn=joined,
             pin_memory=pin,
-            worker_init_fn=_one_thread,
+            worker_init_fn=_start_worker,
         )
 
 
-def _one_thread(worker: int) -> None:
+def _start_worker(worker: int) -> None:
     cv2.setNumThreads(0)
+    if os.name == "posix":  # torchrun sends SIGTERM to the whole group, and the last step still needs its samples
+        os.setpgid(0, 0)
 
 
 def joined(batches: list[Batch]) -> Batch:

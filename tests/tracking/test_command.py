@@ -126,6 +126,13 @@ def test_ctrl_c_keeps_the_tracks_so_far(scene, tmp_path, capsys, monkeypatch):
     assert read_boxes(tmp_path / "out.partial.txt")["t"].max() == 300_000
 
 
+def test_ctrl_c_before_any_row_leaves_an_earlier_runs_tracks(scene, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(Tracker, "track", lambda *_: signal.raise_signal(signal.SIGTERM))
+    (tmp_path / "out.partial.txt").write_text("earlier")
+    assert track(scene.events_path, "--out", tmp_path / "out.txt", "--detections", scene.labels_path) == 130
+    assert "partial" not in capsys.readouterr().err and (tmp_path / "out.partial.txt").read_text() == "earlier"
+
+
 @pytest.fixture
 def three(scene, tmp_path):
     """Recordings of three lengths."""

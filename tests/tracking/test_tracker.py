@@ -91,11 +91,31 @@ def test_update_starts_afresh_after_a_track_that_was_left(events, rows, finished
             next(left)
 
 
+def test_the_events_before_a_sources_failure_keep_their_rows(events, rows):
+    def unplugged():
+        yield events[events.t < 405_000]
+        raise OSError("unplugged")
+
+    found = []
+    with Tracker.pretrained(SIZE, device=torch.device("cpu")) as tracker, pytest.raises(OSError, match="unplugged"):
+        for piece in tracker.track(unplugged()):
+            found.append(piece)
+    assert np.array_equal(np.concatenate(found), rows[rows["t"] <= 400_000])
+
+
+def test_a_refused_source_does_not_disturb_a_live_stream(scene, events, rows):
+    with Tracker.pretrained(SIZE, device="cpu") as tracker:
+        first = tracker.update(events[events.t < 205_000])
+        for source in (None, 3, "events.h5", scene.events_path):
+            with pytest.raises(InputError, match="what open_recording returns"):
+                next(tracker.track(source))
+        second = tracker.update(events[(events.t >= 205_000) & (events.t < 405_000)])
+    assert np.array_equal(np.concatenate([first, second]), rows[rows["t"] <= 400_000])
+
+
 def test_closing_halfway_leaves_no_thread_and_nothing_to_wait_for(scene, events):
     before = set(threading.enumerate())
     with Tracker.pretrained(SIZE, device="cpu") as tracker:
-        with pytest.raises(InputError, match="what open_recording returns"):
-            next(tracker.track(scene.events_path))
         left = tracker.track(scene.recording)
         next(left)
         for _ in range(200):  # more than the backbone gets through before it is closed

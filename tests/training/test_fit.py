@@ -1,6 +1,9 @@
 import math
+import os
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -53,6 +56,26 @@ def test_a_signal_saves_the_step_and_the_run_ends_as_an_unbroken_one(unbroken, t
     fit(Line(lambda task: steps.append(task.global_step)), [2.0], tmp_path, "cpu")
     assert steps == [7, 8, 9, 10, 11]
     assert stored(tmp_path) == stored(unbroken)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+def test_sigterm_to_the_whole_group_spares_the_workers_until_the_step_is_saved(tmp_path):
+    script = f"""
+import subprocess, time
+from spikemot_snn.training.fit import fit
+from toy import Line
+def hook(task):
+    if task.global_step == 6:
+        subprocess.run("kill -TERM 0", shell=True)  # torch excuses a signal from the workers' own parent
+        time.sleep(0.5)
+fit(Line(hook, workers=1), [2.0], {str(tmp_path)!r}, "cpu")
+"""
+    here = Path(__file__).parent
+    run = subprocess.run([sys.executable, "-c", script], cwd=here, capture_output=True, start_new_session=True)
+    assert b"the same command goes on" in run.stderr and b"killed by signal" not in run.stderr
+    steps = []
+    fit(Line(lambda task: steps.append(task.global_step), workers=1), [2.0], tmp_path, "cpu")
+    assert steps[0] == 7
 
 
 def test_a_crash_goes_on_from_the_last_checkpoint(unbroken, tmp_path):
