@@ -33,11 +33,6 @@ _LEAD, _REMADE = 16, 512
 """So many clips are in the replay memory before the first step, and at most so many are made again on resuming."""
 
 
-def training_device(name: str) -> torch.device:
-    """This rank's device."""
-    return find_device(local_device(name))
-
-
 def fit(
     task: Task,
     sources: Sequence[Any],
@@ -57,7 +52,7 @@ def fit(
         val: Sources to validate on. The weights that are kept are then the best on these.
         alone: Train without the other ranks, which have runs of their own.
     """
-    settings, place, out = task.settings, training_device(device), Path(out)
+    settings, place, out = task.settings, find_device(local_device(device)), Path(out)
     rank, ranks = (0, 1) if alone else rank_and_count()
     keeper = Keeper(task, out, part, {**(identity or {}), "the number of ranks": ranks})
     if keeper.outcome.finished and keeper.outcome.weights.exists():
